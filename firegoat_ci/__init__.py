@@ -1,0 +1,1 @@
+"""Firegoat CI: can coding agents still succeed with your product?"""

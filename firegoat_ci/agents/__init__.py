@@ -1,0 +1,1 @@
+"""The harnesses that attempt a task, and the simulated user."""

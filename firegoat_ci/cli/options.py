@@ -1,0 +1,34 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+config = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    default="firegoat-ci.yml",
+    show_default=True,
+    help="The definitions.",
+)
+out = click.option(
+    "--out",
+    type=click.Path(path_type=Path, file_okay=False),
+    default="firegoat-results",
+    show_default=True,
+    help="The folder of results, with a folder a run.",
+)
+history = click.option(
+    "--history",
+    type=click.Path(path_type=Path, file_okay=False),
+    default=".firegoat/history",
+    show_default=True,
+    help="The folder of past results.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
+sandbox = click.option(
+    "--sandbox",
+    type=click.Choice(["auto", "docker", "bubblewrap"], case_sensitive=False),
+    default="auto",
+    help="By default Docker, or bubblewrap where no engine or image can be had.",
+)

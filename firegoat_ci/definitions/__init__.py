@@ -1,0 +1,1 @@
+"""From YAML to a plan: typed prompts, template variables and lanes."""

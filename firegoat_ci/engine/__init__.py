@@ -1,0 +1,1 @@
+"""One rollout, and the scheduler that runs many."""

@@ -1,0 +1,1 @@
+"""The Action: events, previews, the comment and statuses."""

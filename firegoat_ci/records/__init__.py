@@ -1,0 +1,1 @@
+"""Rollouts, traces and runs: pure data."""

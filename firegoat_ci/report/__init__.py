@@ -1,0 +1,1 @@
+"""Views of a run. Each is a pure function of the records."""

@@ -1,0 +1,1 @@
+"""Isolated machines for agents: one protocol, on Docker and on bubblewrap."""

@@ -1,0 +1,1 @@
+"""Production hostnames to previews: the map, its rewriting and its preflight."""

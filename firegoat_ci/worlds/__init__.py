@@ -1,0 +1,1 @@
+"""Sealed replays of outside systems: recording, matching and replay."""
