@@ -1,0 +1,9 @@
+"""A world's version."""
+
+from pathlib import Path
+
+from firegoat_ci.definitions.hashing import content_hash
+
+
+def world_version(folder: Path) -> str:
+    return content_hash(folder)[:12]
