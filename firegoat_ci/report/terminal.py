@@ -1,0 +1,159 @@
+"""Lines for a terminal or a CI log. Rich is left out: importing it costs more than the whole summary."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from firegoat_ci.gates.comparison import METRICS, Sample
+from firegoat_ci.records.run import Baseline, LaneResult, Run
+from firegoat_ci.report import findings, wording
+from firegoat_ci.report.escaping import log_json, log_line
+from firegoat_ci.text import count, plain
+
+MARKS = {"passed": "✓", "failed": "✗", "insufficient": "?", "ungated": "·"}
+COLOURS = {"passed": "green", "failed": "red", "insufficient": "yellow", "ungated": None}
+
+
+@dataclass(frozen=True)
+class Styled:
+    text: str
+    colour: str | None = None
+    bold: bool = False
+    dim: bool = False
+
+
+Piece = str | Styled
+Line = Piece | Sequence[Piece]
+
+
+def _clean(piece: Piece) -> Styled:
+    styled = Styled(piece) if isinstance(piece, str) else piece
+    return Styled(re.sub(r"[^\S ]", " ", plain(styled.text)), styled.colour, styled.bold, styled.dim)
+
+
+def show(lines: Iterable[Line], *, err: bool = False) -> None:
+    """The one way to the terminal: whatever a piece holds stays text on its own line."""
+    printed = []
+    for line in lines:
+        pieces = [_clean(piece) for piece in ([line] if isinstance(line, str | Styled) else line)]
+        text = "".join(piece.text for piece in pieces)
+        if log_line(text) != text or os.environ.get("NO_COLOR"):
+            printed.append(log_line(text))
+        else:
+            styled = (click.style(p.text, p.colour, bold=p.bold or None, dim=p.dim or None) for p in pieces)
+            printed.append("".join(styled))
+    click.echo("\n".join(printed), err=err)
+
+
+def show_json(document: str) -> None:
+    # As bytes, since JSON is UTF-8 whatever the locale is.
+    click.echo(log_json(document).encode())
+
+
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") - bool(unicodedata.combining(c)) for c in text)
+
+
+def table(head: Sequence[str], rows: Sequence[Sequence[Piece]]) -> Iterator[Line]:
+    """Columns whose heading starts with `>` are set to the right."""
+    titles: Sequence[Piece] = [Styled(title.lstrip(">"), dim=True) for title in head]
+    cells = [[_clean(cell) for cell in row] for row in (titles, *rows)]
+    widths = [max(_width(cell.text) for cell in column) for column in zip(*cells, strict=True)]
+    for row in cells:
+        line: list[Piece] = []
+        for title, width, cell in zip(head, widths, row, strict=True):
+            gap = " " * (width - _width(cell.text))
+            line += [gap, cell, "  "] if title.startswith(">") else [cell, "", gap + "  "]
+        yield line[:-1]
+
+
+def marked(verdict: str, text: str, *, bold: bool = False) -> Styled:
+    return Styled(f"{MARKS[verdict]} {text}", COLOURS[verdict], bold)
+
+
+def summary(run: Run, folder: Path) -> Iterator[Line]:
+    """The verdict comes last, where the eye lands."""
+    lanes = wording.worst_first(run)
+    yield ""
+    if lanes:
+        head = ["  Lane", ">Passed", ">95% interval", "Gate", ">Time", ">Cost", ">Errors", ">Interruptions"]
+        yield from table(head, [_row(lane) for lane in lanes])
+        yield ""
+    for lane in filter(wording.needs_attention, lanes):
+        yield from _why(lane, folder)
+    if remarks := list(_remarks(run)):
+        yield from [*remarks, ""]
+    yield [marked(run.verdict, wording.headline(run), bold=True)]
+    if lanes:
+        yield Styled("  " + " · ".join(wording.totals(run)), dim=True)
+    yield f"  Report: {folder / 'report.html'}"
+
+
+def _row(lane: LaneResult) -> list[Piece]:
+    sample = Sample.of(lane.rollouts)
+    caveats = wording.caveats(lane)
+    name = lane.id + (f" ({', '.join(caveats)})" if caveats else "")
+    return [
+        marked(lane.verdict if lane.gate.blocking else "ungated", name),
+        f"{lane.passed}/{lane.graded}",
+        wording.interval(lane.interval),
+        wording.gate_text(lane.gate, lane.planned),
+        *(wording.figure(metric, sample.mean(metric)) for metric in METRICS),
+    ]
+
+
+def _why(lane: LaneResult, folder: Path) -> Iterator[Line]:
+    name = marked(lane.verdict, f"{lane.id}: ", bold=True)
+    cause = findings.main_cause(lane)
+    if not cause:
+        yield from [[name, lane.reason or wording.lane_line(lane)], ""]
+        return
+    yield [name, cause.text, Styled(f" ({count(cause.size, 'rollout')})", dim=True)]
+    if cause.evidence and cause.evidence.quote not in cause.text:
+        yield f"  > {cause.evidence.quote[:300]}"
+    if lane.verdict == "insufficient" and lane.reason:
+        yield f"  {lane.reason}"
+    trace = folder / "rollouts" / cause.example.id / "trace.json"
+    yield from [Styled(f"  See {f'turn {cause.turn} of ' if cause.turn else ''}{trace}", dim=True), ""]
+
+
+def _remarks(run: Run) -> Iterator[Line]:
+    if run.interrupted:
+        yield Styled(f"The run ended before its lanes did: {run.interrupted}", "yellow")
+    for item in findings.reach(run):
+        target = f" → {item.target}" if item.target else ""
+        yield Styled(f"{item.name}{target}: {item.text}", None if item.reached else "yellow")
+    yield from _baselines(run.baselines)
+    yield from (Styled(f"Warning: {text}", "yellow") for text in findings.warnings(run))
+    yield from (f"Note: {note}" for note in run.notes)
+    skipped: dict[str, list[str]] = {}
+    for lane in run.skipped:
+        skipped.setdefault(lane.reason, []).append(lane.id)
+    yield from (Styled(f"Skipped {_some(ids)}: {why}", dim=True) for why, ids in skipped.items())
+
+
+def _baselines(baselines: dict[str, Baseline]) -> Iterator[Line]:
+    missing: dict[str | None, list[str]] = {}
+    for lane, baseline in baselines.items():
+        if not baseline.series:
+            missing.setdefault(baseline.missing_because, []).append(lane)
+            continue
+        real = [change for change in baseline.changes if change.significant]
+        colour = ("red" if any(map(wording.is_worse, real)) else "green") if real else None
+        slight = [
+            f"{wording.MEASURES[change.measure]} {delta}"
+            for change in baseline.changes
+            if not change.significant and (delta := wording.delta(change))
+        ]
+        rest = f" {'Within noise: ' if real else ''}{', '.join(slight)}" if slight else ""
+        yield [Styled(f"{lane}: {wording.baseline_line(baseline)}", colour), Styled(rest, dim=True)]
+    yield from (Styled(f"No baseline for {_some(ids)}: {why}", dim=True) for why, ids in missing.items())
+
+
+def _some(lanes: Sequence[str]) -> str:
+    return ", ".join(lanes) if len(lanes) <= 3 else count(len(lanes), "lane")
