@@ -21,7 +21,8 @@ _STEP = re.compile(r"(?:\$|\++) (\S.*)")  # as a prompt or `set -x` echoes a com
 _NAMED_ERROR = re.compile(r"(?:[\w.]+(?:Error|Exception)\b[^:]{0,40}|error|fatal|panic|curl): \S", re.I)
 _TROUBLE = re.compile(r"error|\bERR\b|fail|denied|not found|no such|cannot|invalid|unauthori|refused", re.I)
 _FILLER = re.compile(
-    r"\W*(?:(?:process )?exit(?:ed)?(?: with)?(?: code| status)?:? -?\d+)?\W*$|at \S|Node\.js v|.*complete log of",
+    r"\W*(?:(?:process )?exit(?:ed)?(?: with)?(?: code| status)?:? -?\d+)?\W*$"
+    r"|at \S|Node\.js v|.*complete log of",
     re.I,
 )
 _VARYING = re.compile(

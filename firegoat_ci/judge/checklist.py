@@ -1,0 +1,129 @@
+"""Judging a rollout's whole checklist in one conversation."""
+
+from collections.abc import Sequence
+
+from firegoat_ci.definitions.plan import JudgeCheck
+from firegoat_ci.errors import CostCapReached, Fault
+from firegoat_ci.judge.citations import Found, as_citation, find
+from firegoat_ci.judge.conversation import Conversation, NoAnswer, ToolError
+from firegoat_ci.judge.dossier import word
+from firegoat_ci.judge.evidence import Evidence, Judge, result_of
+from firegoat_ci.judge.instructions import SUBJECT, Quote, Report, Subject, Verdict, system_prompt
+from firegoat_ci.judge.overview import overview
+from firegoat_ci.judge.reading import Reader
+from firegoat_ci.records.rollout import END_GOAL, CheckResult, Friction, Recommendation
+from firegoat_ci.text import clip, one_line, plain
+
+READING_ROUNDS = 12
+MAX_CITATIONS = 5
+
+
+class _Rejected(Exception):
+    """Why one verdict cannot stand."""
+
+
+class Checklist:
+    """Keeps each verdict that holds, and asks again for the others."""
+
+    def __init__(self, checks: Sequence[JudgeCheck], evidence: Evidence, judge: Judge) -> None:
+        self._checks = sorted(checks, key=lambda check: check.slug != END_GOAL)
+        self._evidence = evidence
+        self._judge = judge
+        self._reader = Reader(evidence, judge.redactor)
+        self._decided: dict[str, CheckResult] = {}
+        self._rejections: dict[str, str] = {}
+        self._about_words: dict[str, bool] = {}
+        self._trouble = "The run's budget was spent."
+        self.recommendations: list[Recommendation] = []
+        self.friction: list[Friction] = []
+
+    async def judge(self) -> None:
+        """Raises `BudgetSpent`. What was decided by then is still in `results`."""
+        system = self._judge.redactor.text(system_prompt(self._evidence.task, self._checks))
+        conversation = Conversation(self._judge, system, self._reader.tools, Report, READING_ROUNDS)
+        try:
+            await conversation.settle(overview(self._evidence, self._reader.sources), self._accept)
+        except NoAnswer as error:
+            self._trouble = str(error)
+
+    def results(self) -> dict[str, CheckResult]:
+        return {check.slug: self._decided.get(check.slug) or self._error(check) for check in self._checks}
+
+    def _error(self, check: JudgeCheck) -> CheckResult:
+        rejection = self._rejections.get(check.slug)
+        reason = f"The judge's verdict did not hold. {rejection}" if rejection else self._trouble
+        return result_of(check, "error", self._clean(reason))
+
+    async def _accept(self, report: Report) -> list[str]:
+        self._keep_advice(report)
+        self._rejections = {}
+        for check in self._checks:
+            if check.slug not in self._decided:
+                verdicts = [verdict for verdict in report.verdicts if verdict.slug == check.slug]
+                try:
+                    self._decided[check.slug] = await self._verified(check, verdicts)
+                except _Rejected as rejection:
+                    self._rejections[check.slug] = str(rejection)
+        return [f"- {slug}: {rejection}" for slug, rejection in self._rejections.items()]
+
+    async def _verified(self, check: JudgeCheck, verdicts: list[Verdict]) -> CheckResult:
+        if len(verdicts) != 1:
+            raise _Rejected(f"It needs exactly one verdict, and has {len(verdicts)}.")
+        verdict = verdicts[0]
+        if verdict.result == "not_applicable" and not check.default:
+            raise _Rejected("It must pass or fail.")
+        if not verdict.reason.strip():
+            raise _Rejected("It has no reason.")
+        quotes = [await self._locate(quote) for quote in verdict.citations[:MAX_CITATIONS]]
+        if verdict.result == "pass" and not await self._carry_a_pass(check, quotes):
+            raise _Rejected(
+                "A pass needs a quote from evidence: a tool's call or result, a served request or a file "
+                "that the agent wrote. Without one it fails."
+            )
+        citations = [as_citation(found, self._evidence.artifacts.trace) for found in quotes]
+        return result_of(check, verdict.result, self._clean(verdict.reason), citations=citations)
+
+    async def _locate(self, quote: Quote) -> Found:
+        try:
+            found = find(await self._reader.source(quote.source), quote.quote)
+        except ToolError as error:
+            raise _Rejected(str(error)) from error
+        if found is None:
+            raise _Rejected(f"{word(quote.source)} does not hold the quote, or the quote is too short.")
+        return found
+
+    async def _carry_a_pass(self, check: JudgeCheck, quotes: list[Found]) -> bool:
+        weights = {found.passage.weight for found in quotes}
+        return "proof" in weights or ("words" in weights and await self._is_about_words(check))
+
+    async def _is_about_words(self, check: JudgeCheck) -> bool:
+        """Asked with the criterion alone, so that nothing in the trace can sway the answer."""
+        if check.slug not in self._about_words:
+            judge = self._judge
+            criterion = judge.redactor.text(check.criterion)
+            try:
+                subject = await judge.models.ask(judge.meter, judge.model, SUBJECT, criterion, Subject)
+            except (Fault, CostCapReached) as error:
+                raise _Rejected("It quotes only the agent's words, which could not be allowed.") from error
+            self._about_words[check.slug] = subject.about == "words"
+        return self._about_words[check.slug]
+
+    def _keep_advice(self, report: Report) -> None:
+        self.recommendations = self.recommendations or [
+            Recommendation(
+                title=one_line(self._clean(advice.title)),
+                detail=self._clean(advice.detail),
+                turns=self._existing(advice.turns),
+            )
+            for advice in report.recommendations[:3]
+        ]
+        self.friction = self.friction or [
+            Friction(description=self._clean(snag.description), turns=self._existing(snag.turns))
+            for snag in report.friction[:5]
+        ]
+
+    def _existing(self, turns: list[int]) -> list[int]:
+        return sorted({number for number in turns if f"turn:{number}" in self._reader.sources})
+
+    def _clean(self, text: str) -> str:
+        return clip(self._judge.redactor.text(plain(text)).strip(), 2000)
