@@ -1,13 +1,13 @@
 """Whether two sets of rollouts differ by more than noise."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from firegoat_ci.gates.statistics import fisher_p
-from firegoat_ci.records.rollout import Rollout
-from firegoat_ci.records.run import Change, Series
+from firegoat_ci.gates.tally import deciding_rollouts
+from firegoat_ci.records.run import Change, LaneResult, Series
 
 Metric = Literal["time_s", "cost_usd", "errors", "interruptions"]
 METRICS: tuple[Metric, ...] = ("time_s", "cost_usd", "errors", "interruptions")
@@ -46,8 +46,8 @@ class Sample:
     metrics: Mapping[Metric, Sums]
 
     @classmethod
-    def of(cls, rollouts: Iterable[Rollout]) -> "Sample":
-        graded = [r for r in rollouts if r.status == "completed" and r.outcome]
+    def of(cls, lane: LaneResult) -> "Sample":
+        graded = [r for r in deciding_rollouts(lane.rollouts) if r.status == "completed" and r.outcome]
         metrics = {}
         for metric in METRICS:
             if values := [v for r in graded if (v := getattr(r.metrics, metric)) is not None]:

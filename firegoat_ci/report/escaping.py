@@ -18,7 +18,7 @@ def prose(text: str, limit: int = 300) -> str:
 
 def _escape(text: str) -> str:
     text = re.sub(r"[\\`*_\[\]<>&|~$#]|^[-+=]", r"\\\g<0>", re.sub(_LIVE, _BREAK, text))
-    return re.sub(r"^(\d+)([.)])", r"\1\\\2", text)
+    return re.sub(r"^(\d+)([.)])(?!\S)", r"\1\\\2", text)
 
 
 def code(text: str, limit: int = 200) -> str:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from firegoat_ci.gates.tally import deciding_rollouts
 from firegoat_ci.records.rollout import CheckResult, Citation, Rollout
 from firegoat_ci.records.run import LaneResult, Run
 from firegoat_ci.store.insights_match import Groups
@@ -53,20 +54,13 @@ def cause_of(rollout: Rollout) -> str:
     return one_line(said or rollout.outcome or rollout.status, 300)
 
 
-def final_rollouts(lane: LaneResult) -> list[Rollout]:
-    """The attempt that counts in each slot: the graded one, else the last."""
-    ranked = sorted(lane.rollouts, key=lambda r: (r.slot, r.status == "completed", r.attempt))
-    return list({rollout.slot: rollout for rollout in ranked}.values())
-
-
 def causes(lanes: Iterable[LaneResult]) -> list[Cause]:
     """The commonest first."""
     found: list[Cause] = []
     groups: defaultdict[tuple[str, str], Groups[int]] = defaultdict(Groups)
     for lane in lanes:
-        for rollout in final_rollouts(lane):
-            # Early stopping cancels what is in flight, and that is no fault.
-            if (lane.stopped_early and rollout.status == "cancelled") or not (text := cause_of(rollout)):
+        for rollout in deciding_rollouts(lane.rollouts):
+            if not (text := cause_of(rollout)):
                 continue
             check = failed_check(rollout) if rollout.outcome else None
             index = groups[rollout.status, check.slug if check else ""].place(len(found), text)

@@ -38,7 +38,7 @@ def _lane(lane: LaneResult) -> str:
         f"{count(cause.size, 'rollout')}, such as {cause.example.id}: {cause.text}"
         for cause in findings.causes([lane])
     ]
-    details = escape(plain("\n".join([summary, lane.reason, *causes])))
+    details = escape(plain("\n".join([lane.reason, *causes])))
     if _is_excused(lane):
         body = _element("skipped", details, message=f"Not gated. {summary}")
     elif lane.verdict == "passed":

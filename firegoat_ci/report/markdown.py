@@ -54,6 +54,10 @@ def _bullets(lines: Sequence[str], most: int) -> str:
     return "\n".join(f"- {line}" for line in [*lines[:most], *more])
 
 
+def _first_sentence(text: str) -> str:
+    return text.partition(". ")[0].removesuffix(".") + "."
+
+
 def _with_change(figure: str, change: Change | None) -> str:
     if not change or not (delta := prose(wording.delta(change))):
         return figure
@@ -133,7 +137,7 @@ class _Comment:
     def row(self, lane: LaneResult) -> str:
         baseline = self.run.baselines.get(lane.id)
         changes = {change.measure: change for change in baseline.changes} if baseline else {}
-        sample = Sample.of(lane.rollouts)
+        sample = Sample.of(lane)
         name = f"{ICONS[lane.verdict] if lane.gate.blocking else '➖'} {self.titles[lane.id]}"
         if caveats := wording.caveats(lane):
             name += f"<br><sub>{', '.join(caveats)}</sub>"
@@ -148,11 +152,11 @@ class _Comment:
         return f"| {' | '.join(cells)} |"
 
     def explanations(self, detail: _Detail) -> Iterator[str]:
-        # A lane can also fail for want of reach, with every rollout passing.
+        # The reason ends with the commonest cause, which has a line of its own below.
         reasons = [
-            f"**{self.titles[lane.id]}**: {prose(lane.reason)}"
+            f"**{self.titles[lane.id]}**: {prose(_first_sentence(lane.reason))}"
             for lane in self.bad
-            if lane.reason and (lane.verdict == "insufficient" or lane.passed == lane.graded)
+            if lane.verdict == "insufficient"
         ]
         if not reasons and not self.causes:
             return

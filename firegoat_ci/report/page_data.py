@@ -61,7 +61,7 @@ def overview(run: Run) -> Json:
 
 
 def _lane(lane: LaneResult, title: str, baseline: Baseline | None) -> Json:
-    sample = Sample.of(lane.rollouts)
+    sample = Sample.of(lane)
     changes = {change.measure: change for change in baseline.changes} if baseline else {}
     checks = {check.slug: check for rollout in lane.rollouts for check in rollout.checks}
     return {

@@ -13,7 +13,7 @@ from firegoat_ci.gates.comparison import METRICS, Sample
 from firegoat_ci.records.run import Baseline, LaneResult, Run
 from firegoat_ci.report import findings, wording
 from firegoat_ci.report.escaping import log_json, log_line
-from firegoat_ci.text import count, plain
+from firegoat_ci.text import count, one_line, plain
 
 MARKS = {"passed": "✓", "failed": "✗", "insufficient": "?", "ungated": "·"}
 COLOURS = {"passed": "green", "failed": "red", "insufficient": "yellow", "ungated": None}
@@ -95,7 +95,7 @@ def summary(run: Run, folder: Path) -> Iterator[Line]:
 
 
 def _row(lane: LaneResult) -> list[Piece]:
-    sample = Sample.of(lane.rollouts)
+    sample = Sample.of(lane)
     caveats = wording.caveats(lane)
     name = lane.id + (f" ({', '.join(caveats)})" if caveats else "")
     return [
@@ -110,16 +110,16 @@ def _row(lane: LaneResult) -> list[Piece]:
 def _why(lane: LaneResult, folder: Path) -> Iterator[Line]:
     name = marked(lane.verdict, f"{lane.id}: ", bold=True)
     cause = findings.main_cause(lane)
-    if not cause:
-        yield from [[name, lane.reason or wording.lane_line(lane)], ""]
-        return
-    yield [name, cause.text, Styled(f" ({count(cause.size, 'rollout')})", dim=True)]
-    if cause.evidence and cause.evidence.quote not in cause.text:
-        yield f"  > {cause.evidence.quote[:300]}"
-    if lane.verdict == "insufficient" and lane.reason:
-        yield f"  {lane.reason}"
-    trace = folder / "rollouts" / cause.example.id / "trace.json"
-    yield from [Styled(f"  See {f'turn {cause.turn} of ' if cause.turn else ''}{trace}", dim=True), ""]
+    if cause and cause.graded:
+        yield [name, cause.text, Styled(f" ({count(cause.size, 'rollout')})", dim=True)]
+    else:
+        yield [name, lane.reason]
+    if cause:
+        if cause.evidence and cause.evidence.quote not in cause.text:
+            yield f"  > {one_line(cause.evidence.quote, 300)}"
+        trace = folder / "rollouts" / cause.example.id / "trace.json"
+        yield Styled(f"  See {f'turn {cause.turn} of ' if cause.turn else ''}{trace}", dim=True)
+    yield ""
 
 
 def _remarks(run: Run) -> Iterator[Line]:

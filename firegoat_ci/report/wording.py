@@ -130,14 +130,15 @@ def headline(run: Run) -> str:
 
 def lane_line(lane: LaneResult) -> str:
     """At most 140 characters, which is what a commit status holds."""
+    if lane.verdict == "insufficient" and lane.reason:
+        return one_line(lane.reason, 140)
     if lane.graded:
         parts = [f"{lane.passed}/{lane.graded} passed ({percent(lane.pass_rate)})"]
     else:
         parts = ["Nothing graded"]
     if lane.gate.blocking:
         parts.append(f"needs {lane.gate.passes_needed} of {lane.planned}")
-    line = ", ".join(parts + caveats(lane))
-    return one_line(f"{line}. {lane.reason}" if lane.verdict == "insufficient" else line, 140)
+    return ", ".join(parts + caveats(lane))
 
 
 def totals(run: Run) -> list[str]:

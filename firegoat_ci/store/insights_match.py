@@ -115,6 +115,10 @@ class Groups(Generic[Key]):
         for term in wording.terms:
             self._by_term[term].append(len(self._founders))
         self._founders.append((wording, key))
+        self.pin(key, title)
+
+    def pin(self, key: Key, title: str) -> None:
+        """This very text belongs to that group."""
         self._by_title.setdefault(title, key)
 
     def place(self, new_key: Key, title: str, detail: str = "") -> Key:

@@ -1,0 +1,51 @@
+"""Whether a run speaks for the default branch. Only those are baselines, trends and a cadence's runs."""
+
+import subprocess
+
+from firegoat_ci.records.run import Run
+
+# A workflow's url-map is how that repository tests every commit, so it is no override.
+_CI_EVENTS = ("push", "schedule", "release", "workflow_dispatch", "deployment_status", "status")
+_USUAL_DEFAULTS = ("main", "master", "trunk")
+
+
+def set_aside(run: Run, *, overridden: bool | None = None, default_branch: str | None = None) -> str | None:
+    """Why the run does not speak for the default branch, to follow the words "the run".
+
+    `overridden`: the caller changed the file's url-map for this run. If that is not known, any preview's
+    URL outside CI counts as one. `default_branch` is asked of the working directory's clone if not given.
+    """
+    if run.regraded_from:
+        return "was a regrade"
+    if run.shard and run.shard[1] > 1:
+        return "was one shard"
+    if run.interrupted:
+        return "was interrupted"
+    if overridden is None:
+        mapped = any("://" in (preview.target or "") for preview in run.previews)
+        overridden = mapped and run.source.event not in (*_CI_EVENTS, "repository_dispatch")
+    return off_default_branch(run, default_branch) or ("overrode the url-map" if overridden else None)
+
+
+def off_default_branch(run: Run, default_branch: str | None) -> str | None:
+    source = run.source
+    if source.pull_request or source.event in ("pull_request", "pull_request_target", "merge_group"):
+        return "tested a pull request"
+    if source.event in ("schedule", "release") or (source.event and run.release):
+        return None
+    if not source.branch:
+        # With no commit either, there is no repository, and so no other branch.
+        return "tested a commit on no branch" if source.commit and not run.release else None
+    default_branch = default_branch or _default_branch()
+    if source.branch in ([default_branch] if default_branch else _USUAL_DEFAULTS):
+        return None
+    return f"tested the branch {source.branch}"
+
+
+def _default_branch() -> str | None:
+    command = ["git", "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"]
+    try:
+        answer = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+    except OSError:
+        return None
+    return answer.strip().removeprefix("refs/remotes/origin/") or None
