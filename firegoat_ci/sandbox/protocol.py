@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from firegoat_ci.definitions.plan import Dockerfile, Limits
+from firegoat_ci.definitions.plan import Limits
+from firegoat_ci.sandbox.output import Output
 
 # The CA bundle that a sandbox trusts.
 TRUST_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
@@ -83,7 +84,7 @@ class SharedFolder:
 
 @dataclass(frozen=True, kw_only=True)
 class Spec:
-    image: str | None = None  # as `Backend.image` or `Sandbox.snapshot` returned it
+    image: str | None = None  # as `Backend.image` or `Backend.snapshot` returned it
     workdir: str = "/workspace"
     limits: Limits = field(default_factory=Limits)
     shared: Sequence[SharedFolder] = ()
@@ -109,9 +110,18 @@ class Sandbox(Protocol):
         """`env` adds to the image's own. A program that cannot start exits 127 and says why."""
 
     async def run(
-        self, script: str, *, timeout_s: float, env: Mapping[str, str] | None = None, stdin: bytes = b""
+        self,
+        script: str,
+        *,
+        timeout_s: float,
+        env: Mapping[str, str] | None = None,
+        stdin: bytes = b"",
+        output: Output | None = None,
     ) -> Completed:
-        """Runs a script in the workspace, with `bash -e` or else `sh -e`."""
+        """Runs a script in the workspace, with `bash -e` or else `sh -e`.
+
+        A caller that gives `output` still has what was printed after a cancel.
+        """
 
     def shell(self, env: Mapping[str, str] | None = None) -> Shell: ...
 
@@ -128,16 +138,3 @@ class Sandbox(Protocol):
         """A connection to a server on the sandbox's own loopback. Raises `OSError`."""
 
     async def close(self) -> None: ...
-
-
-class Backend(Protocol):
-    name: str
-
-    async def image(self, image: str | Dockerfile | None) -> str | None:
-        """Pulls or builds it. Raises `UsageError` if this back end cannot use images."""
-
-    async def start(self, spec: Spec, network: Network) -> Sandbox:
-        """Raises `Fault` if the engine fails."""
-
-    async def close(self) -> None:
-        """Removes every sandbox and snapshot that it made."""
