@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from firegoat_ci.definitions.plan import JudgeCheck
-from firegoat_ci.errors import CostCapReached, Fault
+from firegoat_ci.errors import BudgetSpent, CostCapReached, Fault
 from firegoat_ci.judge.citations import Found, as_citation, find
 from firegoat_ci.judge.conversation import Conversation, NoAnswer, ToolError
 from firegoat_ci.judge.dossier import word
@@ -33,12 +33,11 @@ class Checklist:
         self._decided: dict[str, CheckResult] = {}
         self._rejections: dict[str, str] = {}
         self._about_words: dict[str, bool] = {}
-        self._trouble = "The run's budget was spent."
+        self._trouble = ""
         self.recommendations: list[Recommendation] = []
         self.friction: list[Friction] = []
 
     async def judge(self) -> None:
-        """Raises `BudgetSpent`. What was decided by then is still in `results`."""
         system = self._judge.redactor.text(system_prompt(self._evidence.task, self._checks))
         conversation = Conversation(self._judge, system, self._reader.tools, Report, READING_ROUNDS)
         try:
@@ -103,7 +102,7 @@ class Checklist:
             criterion = judge.redactor.text(check.criterion)
             try:
                 subject = await judge.models.ask(judge.meter, judge.model, SUBJECT, criterion, Subject)
-            except (Fault, CostCapReached) as error:
+            except (Fault, BudgetSpent, CostCapReached) as error:
                 raise _Rejected("It quotes only the agent's words, which could not be allowed.") from error
             self._about_words[check.slug] = subject.about == "words"
         return self._about_words[check.slug]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from firegoat_ci.errors import CostCapReached, Fault
+from firegoat_ci.errors import BudgetSpent, CostCapReached, Fault
 from firegoat_ci.judge.evidence import Judge
 from firegoat_ci.models.client import ContextFull
 
@@ -75,7 +75,7 @@ class Conversation(Generic[Answer]):
         }
 
     async def settle(self, opening: Content, accept: Callable[[Answer], Awaitable[list[str]]]) -> None:
-        """Asks until `accept` finds no problem with the answer. Raises `NoAnswer` or `BudgetSpent`."""
+        """Asks until `accept` finds no problem with the answer. Raises `NoAnswer`."""
         await asyncio.shield(self._judge.models.warm())  # the SDK loads in a thread, not on the loop
         self._messages.append({"role": "user", "content": opening})
         for _ in range(ATTEMPTS):
@@ -116,6 +116,8 @@ class Conversation(Generic[Answer]):
             params["tool_choice"] = {"type": "none"}
         try:
             return await self._judge.models.create(self._judge.meter, **params)
+        except BudgetSpent as error:
+            raise NoAnswer(str(error)) from error
         except (Fault, ContextFull, CostCapReached) as error:
             raise NoAnswer(f"The judge's model failed: {error}") from error
 

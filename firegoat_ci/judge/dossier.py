@@ -59,7 +59,7 @@ def word(text: str) -> str:
 
 
 def sources_of(artifacts: Artifacts) -> dict[str, Source]:
-    sources = [_turn(turn) for turn in artifacts.trace.turns]
+    sources = [turn_source(turn) for turn in artifacts.trace.turns]
     sources += [
         _exchange(number, exchange)
         for number, exchange in enumerate(artifacts.network, 1)
@@ -70,7 +70,7 @@ def sources_of(artifacts: Artifacts) -> dict[str, Source]:
     return {source.name: source for source in sources}
 
 
-def _turn(turn: Turn) -> Source:
+def turn_source(turn: Turn) -> Source:
     by_agent = turn.source == "agent" and turn.phase == "agent"
     weight: Weight = "proof" if by_agent or turn.phase == "check" else "context"
     passages = [

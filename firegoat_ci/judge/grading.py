@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from firegoat_ci.definitions.plan import BrowserCheck, Check, HumanCheck, JudgeCheck, RequestCheck, ToolCheck
-from firegoat_ci.errors import BudgetSpent, Fault
+from firegoat_ci.errors import Fault
 from firegoat_ci.judge.cause import UNFINISHED, friction_in
 from firegoat_ci.judge.evidence import Evidence, Judge, result_of
 from firegoat_ci.judge.request_check import request_check, was_served
@@ -35,15 +35,11 @@ async def grade(
     results |= {check.slug: _decide(check, evidence.artifacts) for check in open_checks}
     rollout.ending = evidence.ending
     rollout.friction = friction_in(evidence.artifacts)
-    out_of_budget = None
     if judged and judge:
         from firegoat_ci.judge.checklist import Checklist
 
         checklist = Checklist(judged, evidence, judge)
-        try:
-            await checklist.judge()
-        except BudgetSpent as error:
-            out_of_budget = error
+        await checklist.judge()
         results |= checklist.results()
         rollout.recommendations = checklist.recommendations
         rollout.friction = checklist.friction or rollout.friction
@@ -52,9 +48,9 @@ async def grade(
     conclude(rollout, evidence.artifacts.trace)
     broken = next((result for result in rollout.checks if result.required and result.result == "error"), None)
     if rollout.outcome is None and broken:
-        raise out_of_budget or Fault(
-            "judge", f"{broken.slug} was not decided. {broken.reason}", passing=False
-        )
+        if judge and needs_model(checks):
+            judge.meter.check()
+        raise Fault("judge", f"{broken.slug} was not decided. {broken.reason}", passing=False)
 
 
 def _decide(check: Check, artifacts: Artifacts) -> CheckResult:
