@@ -69,7 +69,7 @@ class Codex(VendorAgent[CodexEvents]):
             "model": spec.model,
             "model_providers": {"firegoat": provider},
             "mcp_servers": {name: _mcp_server(server) for name, server in servers.items()},
-            # By default it keeps any variable with KEY, SECRET or TOKEN in its name from the agent's commands.
+            # It can hide variables with KEY, SECRET or TOKEN in their names from the agent's commands.
             "shell_environment_policy": {
                 "ignore_default_excludes": True,
                 "exclude": list(ours),

@@ -85,9 +85,8 @@ class CodexEvents(Events):
             case "rawResponse/completed" | "thread/tokenUsage/updated":
                 self._answering.discard(thread)
             case "mcpServer/startupStatus/updated" if params.get("status") == "failed":
-                self.note(
-                    f"The MCP server {string(params.get('name'))} did not start: {string(params.get('error'))}"
-                )
+                name, why = string(params.get("name")), string(params.get("error"))
+                self.note(f"The MCP server {name} did not start. {why}")
             case "turn/completed" if thread == key(self._thread):
                 self._answering.discard(thread)
                 self.stop = self._stop_of(fields(fields(params.get("turn")).get("error")))

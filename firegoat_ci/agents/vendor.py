@@ -23,10 +23,14 @@ from firegoat_ci.text import clip, one_line
 
 E = TypeVar("E", bound=Events)
 
-# The proxy holds a reply until it is whole and waits out a busy API, so only the rollout's timeout should apply.
+# The proxy holds a reply until it is whole and waits out a busy API. The rollout's timeout bounds that.
 PATIENCE_MS = 24 * 3600 * 1000
 # A server may install itself first, as with `npx`.
 MCP_START_S = 60
+_CANNOT_RUN = (
+    "The image cannot run its binary. Use an image for this computer's architecture, and one with glibc, "
+    "such as Debian or Ubuntu, not musl, such as Alpine."
+)
 
 
 @dataclass(frozen=True)
@@ -110,10 +114,7 @@ class VendorAgent(ABC, Generic[E]):
         said = clip(self._stderr.text().strip(), 2000)
         self._events.failure = f"It exited with code {code}. {said}"
         if code in (126, 127) and not self._events.has_acted:
-            self._events.failure += (
-                " The image cannot run this binary: it needs this computer's architecture and, for Claude Code, "
-                "glibc. Use an image such as Debian or Ubuntu in place of one with musl, such as Alpine."
-            )
+            self._events.failure = f"{_CANNOT_RUN} {said}"
         self._events.note(f"The harness exited with code {code}. {said}")
         return Stop("finished")
 

@@ -1,6 +1,6 @@
 """What the vendors' event streams share: JSON lines in, a bounded trace out, whatever the bytes.
 
-Nothing here does I/O. The agent can write to its own harness's output, so no event is trusted to have a shape.
+Nothing here does I/O. The agent can write to its own harness's output, so no event's shape is trusted.
 """
 
 import json

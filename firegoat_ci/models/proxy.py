@@ -7,7 +7,7 @@ import asyncio
 import re
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 
 import orjson
 from multidict import CIMultiDict
@@ -43,6 +43,7 @@ class ModelProxy:
     """A gateway handler for one rollout."""
 
     url = f"http://{HOST}"
+    route = "model"
 
     def __init__(self, model: str, models: Models, meter: Meter, *, keep_alive_s: float = 15) -> None:
         self.token = f"firegoat-{secrets.token_hex(20)}"
@@ -72,11 +73,11 @@ class ModelProxy:
             call = await self._admit(request)
         except Refused as refusal:
             return _refusal(refusal)
-        # A task of its own, so that a client that hangs up is still charged.
         task = asyncio.create_task(self._forward(request, call, onward))
         self._calls.add(task)
         task.add_done_callback(self._release)
-        await asyncio.wait([task], timeout=self._keep_alive_s if call.streamed else None)
+        async with _seen_through(task):
+            await asyncio.wait([task], timeout=self._keep_alive_s if call.streamed else None)
         if task.done():
             return self._outcome(task)
         headers = CIMultiDict({"content-type": "text/event-stream"})
@@ -126,9 +127,10 @@ class ModelProxy:
 
     async def _kept_alive(self, task: "asyncio.Task[Response]", call: Call) -> AsyncIterator[bytes]:
         """Comments while the model works, since clients give up on a silent connection."""
-        while not task.done():
-            yield b": waiting\n\n"
-            await asyncio.wait([task], timeout=self._keep_alive_s)
+        async with _seen_through(task):
+            while not task.done():
+                yield b": waiting\n\n"
+                await asyncio.wait([task], timeout=self._keep_alive_s)
         response = self._outcome(task)
         body = await response.read(_LARGEST_REPLY)
         yield body if response.status == 200 else _error_event(call, body)
@@ -211,6 +213,16 @@ class ModelProxy:
 
     def _quoted(self, text: str) -> str:
         return one_line(self._hidden(text), 300)
+
+
+@asynccontextmanager
+async def _seen_through(task: "asyncio.Task[Response]") -> AsyncIterator[None]:
+    """If the client hangs up, the call goes on to its end, where its cost is. Only `revoke` cuts it short."""
+    try:
+        yield
+    except (asyncio.CancelledError, GeneratorExit):
+        await asyncio.wait([task])
+        raise
 
 
 async def _collect(response: Response, received: bytearray) -> None:

@@ -4,6 +4,7 @@ import itertools
 import json
 import threading
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -91,7 +92,7 @@ class OpenAIServer:
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.standin = self
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
-        self.env = {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": KEY, "FIREGOAT_RETRY_SECONDS": "0.005"}
+        self.env = {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": KEY, "FIREGOAT_RETRY_SECONDS": "0.002"}
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
@@ -109,6 +110,10 @@ class OpenAIServer:
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(OSError):
+            super().handle()
 
     def log_message(self, *_):
         pass
