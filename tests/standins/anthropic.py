@@ -18,7 +18,6 @@ from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import orjson
-
 from standins.anthropic_rules import Invalid, Prompt, blocks_of, check_request, tokens
 
 KEY = "sk-ant-api03-standin-0123456789abcdefghijklmnopqrstuvwxyz"
