@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Sequence
 
+from firegoat_ci.agents.builtin_skills import read_skills
 from firegoat_ci.agents.claude_code_events import ClaudeCodeEvents
 from firegoat_ci.agents.protocol import Agent, Assignment
 from firegoat_ci.agents.vendor import MCP_START_S, PATIENCE_MS, Launch, VendorAgent
@@ -49,6 +50,7 @@ _LISTENING = re.compile(r":([0-9A-F]{4}) 0+:0000 0A ")
 
 
 async def prepare(spec: AgentSpec, machine: str | None = None) -> Sequence[SharedFolder]:
+    read_skills(spec.skills)
     return [await BINARY.fetch(spec.version, machine)]
 
 

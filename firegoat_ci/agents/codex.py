@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from firegoat_ci.agents.builtin_skills import read_skills
 from firegoat_ci.agents.codex_events import CodexEvents
 from firegoat_ci.agents.protocol import Agent, Assignment
 from firegoat_ci.agents.vendor import MCP_START_S, PATIENCE_MS, Launch, VendorAgent
@@ -39,6 +40,7 @@ async def prepare(spec: AgentSpec, machine: str | None = None) -> Sequence[Share
     for name, server in spec.mcp_servers.items():
         if server.get("type") == "sse":
             raise UsageError(f"Codex cannot use the MCP server {name}, of type sse. Use http or stdio.")
+    read_skills(spec.skills)
     return [await BINARY.fetch(spec.version, machine)]
 
 

@@ -29,8 +29,8 @@ class Binary:
     folder: str  # the part of the wheel that sandboxes get
     program: str  # within that folder
 
-    async def fetch(self, version: str | None, machine: str | None = None) -> SharedFolder:
-        """For Linux on `machine`, which is this computer's architecture unless given."""
+    async def fetch(self, version: str | None, machine: str | None) -> SharedFolder:
+        """For Linux on `machine`, which is this computer's architecture if null."""
         machine = (machine or platform.machine()).lower()
         machine, version = _MACHINES.get(machine, machine), self._checked(version or self.pinned)
         name, cancelled = f"{self.package}-{version}-{machine}", threading.Event()

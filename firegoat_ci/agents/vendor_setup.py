@@ -42,6 +42,9 @@ async def settle(assignment: Assignment) -> Place:
     folder = f"{'/var/tmp' if home_is_graded else sandbox.home}/.firegoat-{assignment.spec.harness}"
     for skill in assignment.spec.skills:
         await sandbox.copy_in(skill, f"{folder}/skills/{skill.name}")
+        # Both binaries silently skip a skill that has a blank line before its front matter, and Codex a BOM.
+        text = (skill / "SKILL.md").read_text("utf-8-sig", errors="replace").lstrip()
+        await sandbox.write(f"{folder}/skills/{skill.name}/SKILL.md", text.encode())
     process = await sandbox.spawn(["cat", "/proc/self/environ"], env=assignment.env)
     listing = (await process.stdout.read()).decode(errors="surrogateescape")
     await process.wait()

@@ -95,7 +95,7 @@ async def sh(sandbox, script):
 async def test_works_with_the_products_own_settings_tools_and_skills(start, vendor, tmp_path):
     (skill := tmp_path / "acme-setup").mkdir()
     (skill / "SKILL.md").write_text(
-        "---\nname: acme-setup\ndescription: Sets up Acme widgets.\n---\nSteps.\n"
+        "\ufeff\r\n---\nname: acme-setup\ndescription: Sets up Acme widgets.\n---\nSteps.\n"
     )
     env = {
         "ANTHROPIC_API_KEY": 'product\'s "key" $HOME',
