@@ -1,0 +1,79 @@
+"""Says why a world has no answer."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from heapq import nlargest
+from os.path import commonprefix
+
+from firegoat_ci.gateway.handler import Response
+from firegoat_ci.text import one_line
+from firegoat_ci.worlds.needs import Needs
+from firegoat_ci.worlds.recording import Call
+from firegoat_ci.worlds.replay import Group, Replay, agrees
+from firegoat_ci.worlds.replies import json_reply
+from firegoat_ci.worlds.shape import Loose, Pattern, endpoint, shape_of, spell
+
+MAX_COMPARED = 2_000
+MAX_DIFFERENCES = 8
+
+
+def miss(call: Call, replay: Replay, own_endpoints: Iterable[str]) -> Response:
+    """Always a 4xx, which clients show and do not retry."""
+    name, given = endpoint(call, replay.tuning), Needs.of(call, replay.tuning.ignore)
+    nearest: str | None
+    if recorded := replay.endpoint(name):
+        sent = shape_of(call, replay.tuning).pattern
+        group = min(recorded.groups[:MAX_COMPARED], key=lambda group: _distance(group, sent, given))
+        request = group.entries[0].recording["request"]
+        nearest = f"{request['method']} {request['url']}"
+        differences = group.needs.unmet_by(given) + _differences(group.pattern, sent)
+        differences = differences or ["it has credentials, and the recording had none and was refused"]
+        status = 401 if group.needs.lacking_in(given) else 400
+    else:
+        nearest = _nearest(name, [*replay.by_endpoint, *own_endpoints])
+        differences, status = [_other_endpoint(name, nearest)], 404
+    differences = [one_line(difference, 400) for difference in differences[:MAX_DIFFERENCES]]
+    message = f"This sealed world has no answer for {one_line(call['method'] + ' ' + call['url'].partition('?')[0])}."
+    if nearest:
+        message += f" The nearest that it knows is {one_line(nearest, 400)}, but {'; '.join(differences)}."
+    error = {"type": "world_miss", "message": message, "nearest": nearest, "differences": differences}
+    response = json_reply(status, {"error": error})
+    response.missed = True
+    return response
+
+
+def _distance(group: Group, sent: Pattern, given: Needs) -> tuple[int, bool]:
+    places = {place for place, _ in group.pattern.items() ^ sent.items()}
+    return len(places) + len(group.needs.unmet_by(given)), not group.succeeds
+
+
+def _differences(recorded: Pattern, sent: Pattern) -> list[str]:
+    found = [f"{spell(place)} is missing" for place in recorded if place not in sent]
+    for place, value in sent.items():
+        if place not in recorded:
+            found.append(f"{spell(place)} is not in the recording")
+        elif not agrees(recorded[place], value):
+            found.append(f"{spell(place)} is {_show(value)}, not {_show(recorded[place])}")
+    return found
+
+
+def _show(value: str | Loose) -> str:
+    return value.kind if isinstance(value, Loose) else one_line(value, 150)
+
+
+def _nearest(name: str, known: list[str]) -> str | None:
+    url = name.partition(" ")[2][:300]
+    likely = nlargest(50, known, key=lambda other: len(commonprefix([url, other.partition(" ")[2]])))
+    same_url = [other for other in likely if other.partition(" ")[2] == url]
+    return next(iter(same_url or get_close_matches(name[:300], likely, n=1, cutoff=0)), None)
+
+
+def _other_endpoint(name: str, nearest: str | None) -> str:
+    if not nearest:
+        return "the world is empty"
+    (method, url), (known_method, known_url) = name.split(" ", 1), nearest.split(" ", 1)
+    if url == known_url:
+        return f"the method is {method}, not {known_method}"
+    return (
+        "the path differs" if url.split("/")[:3] == known_url.split("/")[:3] else "the host or scheme differs"
+    )
