@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from multidict import CIMultiDict
 
@@ -20,6 +20,8 @@ class _Message:
     # End-to-end headers only. The gateway sets Host and, for a body in bytes, Content-Length.
     headers: CIMultiDict[str] = field(default_factory=CIMultiDict, kw_only=True)
     body: Body = field(default=b"", kw_only=True)  # as sent, so still under any Content-Encoding
+    # Filled in by the time that the body ends. A handler that changes a streamed body drops Content-Length.
+    trailers: CIMultiDict[str] = field(default_factory=CIMultiDict, kw_only=True)
 
     async def read(self, limit: int) -> bytes:
         """The whole body, which is kept so that the message can still be passed on."""
@@ -40,6 +42,10 @@ class Request(_Message):
     host: str  # lower case
     port: int
     target: str  # path and query, as sent
+    http2: bool = False
+    # Set if it asks for a WebSocket: the client's raw frames, which start after a 101 response.
+    # That response's body is the server's raw frames, so it must be passed on and never `read`.
+    websocket: AsyncIterator[bytes] | None = None
 
 
 @dataclass
@@ -73,3 +79,18 @@ class Handler(Protocol):
         """Whether the gateway should resolve this name, end TLS for it and bring its requests here."""
 
     async def handle(self, request: Request, onward: Onward) -> Response: ...
+
+
+@runtime_checkable
+class Forwarder(Protocol):
+    """A handler that passes requests on to a server, so that clients are offered what that server speaks."""
+
+    def forwards_to(self, host: str) -> str | None:
+        """The server's URL."""
+
+
+def explain(status: int, reason: str, route: Route = "internet") -> Response:
+    """The gateway's own answer to a request that it refused or could not deliver."""
+    headers = CIMultiDict({"Content-Type": "text/plain; charset=utf-8"})
+    body = f"Firegoat CI: {reason}\n".encode(errors="replace")
+    return Response(status, route=route, error=reason, headers=headers, body=body)

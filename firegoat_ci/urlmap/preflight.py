@@ -1,0 +1,153 @@
+"""Stops a run whose preview is down or behind a login, before anything is spent."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+from urllib.parse import urljoin, urlsplit
+
+from multidict import CIMultiDict
+
+from firegoat_ci.errors import FiregoatError
+from firegoat_ci.gateway.chain import Chain, Passage
+from firegoat_ci.gateway.gateway import Gateway
+from firegoat_ci.gateway.handler import Request, Response, TooLarge, explain
+from firegoat_ci.gateway.http1 import chunks_of
+from firegoat_ci.gateway.wire import describe
+from firegoat_ci.text import one_line
+from firegoat_ci.urlmap.handler import UrlMap
+from firegoat_ci.urlmap.static import StaticSite
+
+_MAX_REDIRECTS = 10
+_PAGE_BYTES = 64 << 10
+_RETRY_DELAYS_S = (0.5, 1.5)  # a preview that has just been started may not be listening yet
+_LOGIN_PATH = re.compile(
+    r"/(?:log[-_]?in|sign[-_]?in|sso(?:-api)?|saml2?|oauth2?/(?:\w+/)*(?:authorize|auth|start)|authorize"
+    r"|edge-access|cdn-cgi/access|pf-signin|pages/auth)(?:[/.]|$)",
+    re.IGNORECASE,
+)
+_PASSWORD_FIELD = re.compile(rb"<input[^<>]{0,500}type=[\"']?password", re.IGNORECASE)
+_PROTECTION = re.compile(
+    rb"Vercel Authentication|Protected deployment|vercel\.com/sso|x-vercel-protection-bypass"
+    rb"|app\.netlify\.com/edge-access|Cloudflare Access|Invalid IAP credentials",
+    re.IGNORECASE,
+)
+_LOGIN_ADVICE = (
+    "Put the credentials that get past it in that host's `headers` (on Vercel, "
+    "`x-vercel-protection-bypass: {env: NAME}`), or check that they are still valid."
+)
+_DOWN_ADVICE = "Check that it is deployed and running, and that its URL in the url-map is right."
+
+
+@dataclass(frozen=True)
+class _Trouble:
+    what: str
+    advice: str = _DOWN_ADVICE
+    passing: bool = False
+
+
+async def preflight(url_map: UrlMap, gateway: Gateway, *, patience_s: float = 30) -> None:
+    """Raises one `FiregoatError` that names every preview at fault."""
+    session = gateway.session([url_map], sealed=True)
+    try:
+        found = await asyncio.gather(
+            *(_check(url_map, host, session.chain, patience_s) for host in url_map.sites)
+        )
+    finally:
+        await session.close()
+    if problems := [problem for problem in found if problem]:
+        raise FiregoatError("\n".join(problems))
+
+
+async def _check(url_map: UrlMap, host: str, chain: Chain, patience_s: float) -> str | None:
+    site = url_map.sites[host]
+    if isinstance(site, StaticSite):
+        if site.folder.is_dir() and any(site.folder.iterdir()):
+            return None
+        return f"The folder for {host}, {site.folder}, is missing or empty. Build the site before this run."
+    try:
+        async with asyncio.timeout(patience_s):
+            trouble = await _visit(chain, host)
+            for delay in _RETRY_DELAYS_S:
+                if trouble and trouble.passing:
+                    await asyncio.sleep(delay)
+                    trouble = await _visit(chain, host)
+    except TimeoutError:
+        trouble = _Trouble(f"is down: it gave no answer in {patience_s:g} s")
+    where = site.preview.origin + site.preview.prefix
+    return trouble and f"The preview of {host}, {where}, {one_line(trouble.what, 300)}. {trouble.advice}"
+
+
+async def _visit(chain: Chain, host: str) -> _Trouble | None:
+    """Follows the root's redirects as an agent would, while they stay on that host."""
+    url, cookies = urlsplit(f"https://{host}/"), {}
+    for _ in range(_MAX_REDIRECTS):
+        headers = CIMultiDict({"Accept": "*/*", "User-Agent": "firegoat-ci"})
+        if cookies:
+            headers["Cookie"] = "; ".join(cookies.values())
+        target = (url.path or "/") + (f"?{url.query}" if url.query else "")
+        response, page = await _fetch(chain, Request("GET", "https", host, 443, target, headers=headers))
+        if response.error and await _speaks_grpc(chain, host):
+            return None
+        if not (300 <= response.status < 400 and "Location" in response.headers):
+            return _judge(response, page)
+        for cookie in response.headers.getall("Set-Cookie", []):
+            cookies[cookie.partition("=")[0]] = cookie.partition(";")[0]
+        try:
+            url = urlsplit(urljoin(url.geturl(), response.headers["Location"].replace(" ", "%20")))
+        except ValueError:
+            return _Trouble("redirects to something that is not a URL")
+        if _LOGIN_PATH.search(url.path):
+            return _Trouble(f"redirects to a login page ({url.hostname}{url.path})", _LOGIN_ADVICE)
+        if url.hostname != host:
+            return None
+    return _Trouble(
+        "redirects in a loop", "If it redirects to the production name, turn that off for previews."
+    )
+
+
+async def _fetch(chain: Chain, request: Request) -> tuple[Response, bytes]:
+    with Passage(chain) as passage:
+        response, page = await passage(request), b""
+        is_page = "html" in response.headers.get("Content-Type", "")
+        try:
+            if is_page or response.status in (401, 403):  # anything else may be a stream without end
+                async for data in chunks_of(response.body):
+                    page += data
+                    if len(page) > _PAGE_BYTES:
+                        break
+        except (OSError, TooLarge) as error:
+            return explain(502, f"its answer broke off: {describe(error)}"), b""
+        return response, page
+
+
+async def _speaks_grpc(chain: Chain, host: str) -> bool:
+    """A gRPC server may speak nothing else. Any answer shows that it is up."""
+    headers = CIMultiDict({"Content-Type": "application/grpc", "TE": "trailers"})
+    request = Request(
+        "POST", "https", host, 443, "/grpc.health.v1.Health/Check", headers=headers, body=bytes(5)
+    )
+    response, _ = await _fetch(chain, request)
+    return response.headers.get("Content-Type", "").startswith("application/grpc")
+
+
+def _judge(response: Response, page: bytes) -> _Trouble | None:
+    status, headers = response.status, response.headers
+    if response.error:
+        return _Trouble(f"is down: {response.error.rpartition('gave no answer: ')[2]}", passing=True)
+    if status >= 500 and status != 501:  # 501 is a live server that has no GET
+        return _Trouble(f"is down: it answers {status}", passing=True)
+    if headers.get("x-vercel-error", "").startswith("DEPLOYMENT_"):
+        return _Trouble(f"is down: Vercel says {headers['x-vercel-error']}")
+    is_page = "html" in headers.get("Content-Type", "")
+    asks_for_password = headers.get("WWW-Authenticate", "").lower().startswith("basic")
+    is_json = "json" in headers.get("Content-Type", "")
+    # An API's own refusal is part of the product. A wall is made for browsers, or names its maker.
+    is_wall = (
+        _PROTECTION.search(page)
+        or "cf-mitigated" in headers
+        or (is_page and _PASSWORD_FIELD.search(page))
+        or (asks_for_password and not is_json)
+    )
+    if status in (401, 403) and is_wall:
+        return _Trouble(f"is behind a login wall (it answers {status})", _LOGIN_ADVICE)
+    return None
