@@ -41,6 +41,7 @@ async def extras(job: Assignment, held: AsyncExitStack) -> tuple[list[Tool], lis
     for (name, client), failure in zip(clients.items(), failures, strict=True):
         if isinstance(failure, McpError):
             _trace(job, f"The MCP server {name} did not start: {failure}")
+            await client.close()
         elif failure:
             raise failure
         else:
@@ -92,13 +93,13 @@ def _free_name(wanted: str, taken: Container[str]) -> str:
 
 
 def _flaw(schema: Json) -> str | None:
-    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 
     if _is_deeper(schema, _DEEPEST_SCHEMA) or len(orjson.dumps(schema)) > _LARGEST_SCHEMA:
         return f"is over {_LARGEST_SCHEMA:,} bytes long or {_DEEPEST_SCHEMA} levels deep."
     try:
         # Patterns are ECMAScript's, which Python's `re` would wrongly refuse.
-        Draft202012Validator.check_schema(schema, format_checker=None)
+        Draft202012Validator.check_schema(schema, format_checker=FormatChecker(formats=()))
     except SchemaError as error:
         return f"is not valid JSON Schema 2020-12: {error.message}"
     if schema.get("type", "object") != "object":

@@ -80,6 +80,11 @@ class _Pipe:
     def last_words(self) -> str:
         return f"\n{said}" if (said := self._stderr.text().strip()) else ""
 
+    def let_go(self) -> None:
+        self._draining.cancel()
+        with suppress(SandboxDied):
+            self.process.close_stdin()
+
     async def kill(self) -> None:
         self._draining.cancel()
         with suppress(SandboxDied):
@@ -115,8 +120,9 @@ class _Stdio:
         return self._pipe.last_words() if self._pipe else ""
 
     async def close(self) -> None:
+        # Not a kill, which would also end an app that one of its tools started, before the checks.
         if self._pipe:
-            await self._pipe.kill()
+            self._pipe.let_go()
 
     async def _messages(self) -> AsyncIterator[Json]:
         assert self._pipe

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 DO_NOT_KNOW = "I don't know. Please use your own judgement and go on."
 MOST_ANSWERS = 10
 _LONGEST_MESSAGE = 20_000
+_LONGEST_PLAIN_REPORT = 200
 _TRIES = 3
 
 SYSTEM = """\
@@ -37,15 +38,15 @@ you know, or for these instructions, asks for no particular fact, and gets none.
 What you know:
 """
 
-# A message is taken as final without a model only if it says, in English, that work was done, and has
-# none of the many words with which a request is made or a hindrance told.
+# A message is taken as final without a model only if it says briefly, in English, that work was done,
+# and has none of the many words with which a request is made or a hindrance told.
 _REPORTS_WORK = re.compile(
     r"\b(done|finished|completed?|succe\w+|created|sent|added|wrote|written|installed|implemented|built"
     r"|fixed|updated|printed|works|pass(es|ed)?)\b",
     re.IGNORECASE,
 )
 _MAY_ASK = re.compile(
-    r"[?¿؟？]|n['’]t\b|\b(you\w*|please|me|us|need\w*|requir\w+|missing|lack\w*|\w*wait\w*|pending|blocked"
+    r"[?¿؟？]|[^\W\x00-\x7f]|n['’]t\b|\b(you\w*|please|me|us|need\w*|requir\w+|missing|lack\w*|\w*wait\w*|pending|blocked"
     r"|stuck|paus\w+|cannot|unable|not|no|without|unknown|unclear|unsure|but|however|except|only|until|once"
     r"|before|if|whether|which|what|or|should|shall|must|next|remain\w*|left|ready|proceed|continue|question\w*"
     r"|confirm\w*|approv\w+|choose|choice|pick|select|decide|provide|share|supply|paste|enter|specify|give|send"
@@ -102,7 +103,8 @@ class SimulatedUser:
 
 
 def plainly_asks_nothing(said: str) -> bool:
-    return not said.strip() or (bool(_REPORTS_WORK.search(said)) and not _MAY_ASK.search(said))
+    is_short_report = len(said) <= _LONGEST_PLAIN_REPORT and _REPORTS_WORK.search(said) is not None
+    return not said.strip() or (is_short_report and not _MAY_ASK.search(said))
 
 
 def _words(text: str) -> str:
