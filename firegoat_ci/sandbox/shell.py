@@ -35,7 +35,7 @@ class PipeShell:
                     self._abandon(began)
         except TimeoutError:
             self._abandon(began)
-            await process.kill()
+            await process.gone()
             output.add(self._unread)
             return Completed(137, output.text(), timed_out=True)
         except asyncio.CancelledError:
@@ -55,12 +55,13 @@ class PipeShell:
 
     async def _exchange(self, process: Opened, command: str, output: Output) -> int | None:
         nonce = secrets.token_hex(12)
-        # `eval` contains a syntax error. Descriptor 9 carries the mark even if the command redirects
+        # `eval` contains a syntax error, after which bash needs a blank line to know `{` again.
+        # Descriptor 9 carries the mark even if the command redirects
         # stdout for good, and the braces keep `set -x` from echoing it. /proc/loadavg ends with the
         # newest pid, which tells this command's processes from the next one's.
         quoted = shlex.quote(command.replace("\0", ""))
         line = (
-            f"command eval {quoted} </dev/null 9>&-\n"
+            f"command eval {quoted} </dev/null 9>&-\n\n"
             "{ __status=$?; read -r __load </proc/loadavg;"
             f' command printf \'%s %s %s\\n\' {nonce} "$__status" "${{__load##* }}" >&9; }} 2>/dev/null\n'
         )

@@ -175,6 +175,10 @@ class Opened:
 
     async def kill(self) -> None:
         self.kill_soon()
+        await self.gone()
+
+    async def gone(self) -> None:
+        """Waits for a kill to take effect, but not on a sandbox that has stopped answering."""
         await asyncio.wait([self._code], timeout=5)
 
     def kill_soon(self, last_old_pid: int = 0, age_s: float = 0) -> None:

@@ -1,0 +1,1 @@
+"""A small made-up product, Pigeon, for `firegoat-ci demo` to test."""

@@ -1,0 +1,56 @@
+"""A plan as a run that has no rollouts yet."""
+
+import os
+
+from firegoat_ci.definitions.plan import Lane, Plan, Target
+from firegoat_ci.engine.options import RunOptions
+from firegoat_ci.records.run import LaneResult, Preview, Run
+from firegoat_ci.redaction import Redactor
+
+
+def outline(plan: Plan, options: RunOptions, run_id: str, redactor: Redactor) -> Run:
+    previews = [Preview(host=host, target=_shown(target, redactor)) for host, target in plan.url_map.items()]
+    in_production = {preview.host for preview in previews if preview.target is None}
+    notes = [
+        f"Production was tested for {host}: no deployment applies here." for host in sorted(in_production)
+    ]
+    return Run(
+        id=run_id,
+        digest=plan.digest,
+        shard=options.shard,
+        release=plan.release,
+        source=options.source,
+        judge_model=plan.judge_model,
+        early_stop=options.early_stop,
+        budget_usd=plan.budget_usd,
+        previews=previews,
+        notes=[*plan.notes, *notes],
+        skipped=list(plan.skipped),
+        lanes=[_lane(lane, in_production, redactor) for lane in plan.lanes],
+    )
+
+
+def _shown(target: Target, redactor: Redactor) -> str | None:
+    if target.directory:
+        relative = os.path.relpath(target.directory)
+        return target.directory.name if relative.startswith("..") else relative
+    return target.url and redactor.text(target.url)
+
+
+def _lane(lane: Lane, in_production: set[str], redactor: Redactor) -> LaneResult:
+    return LaneResult(
+        id=lane.id,
+        name=lane.name,
+        prompt=lane.prompt,
+        scenario=lane.scenario,
+        competitor=lane.competitor.name if lane.competitor else None,
+        harness=lane.agent.harness,
+        model=lane.agent.model,
+        world=f"{lane.world.name}@{lane.world.version}" if lane.world else None,
+        task=redactor.text(lane.task),
+        fingerprint=lane.fingerprint,
+        cadence=lane.cadence,
+        gate=lane.gate,
+        must_reach=[name for name in lane.must_reach if name not in in_production],
+        planned=lane.slots,
+    )

@@ -1,0 +1,110 @@
+"""A whole run, from a plan to a verdict on disk. Every front comes through here."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from firegoat_ci.definitions.plan import Plan
+from firegoat_ci.engine.competitors import reworded
+from firegoat_ci.engine.options import Listener, RunOptions
+from firegoat_ci.engine.outline import outline
+from firegoat_ci.engine.resources import gather_resources
+from firegoat_ci.engine.scheduler import Scheduler
+from firegoat_ci.errors import BudgetSpent, FiregoatError, UsageError
+from firegoat_ci.gates.tally import tally
+from firegoat_ci.gateway.handler import Handler
+from firegoat_ci.models.budget import Budget
+from firegoat_ci.records.base import now
+from firegoat_ci.records.rollout import Rollout
+from firegoat_ci.records.run import Run
+from firegoat_ci.redaction import Redactor
+from firegoat_ci.store.results import RunFolder, new_run_id
+
+
+async def execute(
+    plan: Plan,
+    options: RunOptions,
+    listener: Listener | None = None,
+    cancel: asyncio.Event | None = None,
+    environ: Mapping[str, str] = os.environ,
+    handlers: Sequence[Handler] = (),
+) -> tuple[Run, RunFolder]:
+    """Setting `cancel` ends it with a partial run. `handlers` join the end of each rollout's chain."""
+    run, folder = _begin(plan, options)
+    # A resumed run has only what is left of the budget.
+    spent = sum(u.cost_usd or 0 for r in _rollouts(run) for u in (r.agent_usage, r.judge_usage))
+    shards = run.shard[1] if run.shard else 1
+    budget = Budget(None if plan.budget_usd is None else plan.budget_usd / shards, spent)
+
+    async def roll_out() -> None:
+        heard = listener or Listener()
+        async with gather_resources(plan, options, run.id, budget, environ, handlers, heard) as resources:
+            lanes = [await reworded(lane, resources, folder) for lane in plan.lanes]
+            resources.plan = replace(plan, lanes=tuple(lanes))
+            for lane, result in zip(lanes, run.lanes, strict=True):
+                result.task = resources.redactor.text(lane.task)
+            run.sandbox, run.packages = resources.backend.name, resources.package_names
+            _save(run.model_copy(update={"interrupted": "It has not finished."}), folder)
+            heard.started(run)
+            await Scheduler(resources, run, folder, heard).run()
+
+    if plan.lanes and not await _unless_cancelled(asyncio.create_task(roll_out()), cancel or asyncio.Event()):
+        run.interrupted = "It was cancelled."
+    elif budget.exhausted and any(
+        lane.graded < lane.planned and not lane.stopped_early for lane in run.lanes
+    ):
+        run.interrupted = f"The budget of ${plan.budget_usd:g} was spent."
+    final = tally(run, _rollouts(run))
+    final.finished_at = now()
+    if final.cost_usd is not None:
+        # Wording a competitor's task belongs to no rollout.
+        final.cost_usd = max(final.cost_usd, budget.spent_usd)
+    _save(final, folder)
+    return final, folder
+
+
+def _begin(plan: Plan, options: RunOptions) -> tuple[Run, RunFolder]:
+    run = outline(plan, options, options.run_id or new_run_id(), Redactor(plan.secrets, plan.redact))
+    if not options.resume:
+        return tally(run, []), RunFolder(options.out / run.id)
+    folder = RunFolder.find(options.resume, options.out)
+    earlier = folder.load()
+    if earlier.digest != plan.digest or earlier.regraded_from:
+        raise UsageError(
+            f"Run {earlier.id} cannot be resumed: its prompts, gates, variables or previews were not these. "
+            "Give the same options as then, or start a new run."
+        )
+    run.id, run.started_at, run.shard = earlier.id, earlier.started_at, earlier.shard
+    return tally(run, folder.rollouts()), folder
+
+
+def _rollouts(run: Run) -> list[Rollout]:
+    return [rollout for lane in run.lanes for rollout in lane.rollouts]
+
+
+def _save(run: Run, folder: RunFolder) -> None:
+    try:
+        folder.save(run)
+    except OSError as error:
+        raise FiregoatError(f"Cannot write the results in {folder.path}: {error.strerror}.") from error
+
+
+async def _unless_cancelled(work: "asyncio.Task[None]", cancel: asyncio.Event) -> bool:
+    """Whether it ran to its end. Either way it has cleaned up."""
+    cancelled = asyncio.create_task(cancel.wait())
+    try:
+        await asyncio.wait([work, cancelled], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        cancelled.cancel()
+        work.cancel()
+        await asyncio.wait([work])
+    if work.cancelled():
+        return False
+    try:
+        work.result()
+    except BudgetSpent:
+        pass  # the run says so
+    except OSError as error:
+        raise FiregoatError(f"The run could not go on: {error}") from error
+    return True
