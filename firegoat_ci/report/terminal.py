@@ -17,6 +17,7 @@ from firegoat_ci.text import count, one_line, plain
 
 MARKS = {"passed": "✓", "failed": "✗", "insufficient": "?", "ungated": "·"}
 COLOURS = {"passed": "green", "failed": "red", "insufficient": "yellow", "ungated": None}
+METRIC_COLUMNS = (">Time", ">Cost", ">Errors", ">Interruptions")
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def summary(run: Run, folder: Path) -> Iterator[Line]:
     lanes = wording.worst_first(run)
     yield ""
     if lanes:
-        head = ["  Lane", ">Passed", ">95% interval", "Gate", ">Time", ">Cost", ">Errors", ">Interruptions"]
+        head = ["  Lane", ">Passed", ">95% interval", "Gate", *METRIC_COLUMNS]
         yield from table(head, [_row(lane) for lane in lanes])
         yield ""
     for lane in filter(wording.needs_attention, lanes):

@@ -42,10 +42,14 @@ def off_default_branch(run: Run, default_branch: str | None) -> str | None:
     return f"tested the branch {source.branch}"
 
 
-def _default_branch() -> str | None:
-    command = ["git", "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"]
+def _default_branch() -> str:
+    return ask_git("symbolic-ref", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
+
+
+def ask_git(*arguments: str) -> str:
+    """The answer of the working directory's clone, or nothing."""
     try:
-        answer = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+        done = subprocess.run(["git", *arguments], capture_output=True, text=True, errors="replace")
     except OSError:
-        return None
-    return answer.strip().removeprefix("refs/remotes/origin/") or None
+        return ""
+    return done.stdout.strip() if done.returncode == 0 else ""

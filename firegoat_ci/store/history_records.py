@@ -82,6 +82,14 @@ class PastRun(Stored):
         release = None if is_repeat(run) else run.release
         return cls(**kept, release=release, aside=aside, lanes=[PastLane.of(lane) for lane in run.lanes])
 
+    @property
+    def models(self) -> list[str]:
+        return sorted({lane.model for lane in self.lanes if lane.model})
+
+    @property
+    def worlds(self) -> list[str]:
+        return sorted({lane.world for lane in self.lanes if lane.world})
+
     def unfit(self, lane: PastLane) -> str | None:
         """Why the lane is neither a baseline nor a point of a trend."""
         if self.aside:
