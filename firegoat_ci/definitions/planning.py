@@ -38,12 +38,21 @@ from firegoat_ci.records.run import Gate, SkippedLane
 __all__ = ["Choices", "make_plan", "paths_match"]
 
 
-def make_plan(definitions: Definitions, choices: Choices, environ: Mapping[str, str] | None) -> Plan:
-    """With no `environ` it reads no secrets and needs no build outputs. Raises `DefinitionError`."""
+def make_plan(
+    definitions: Definitions,
+    choices: Choices,
+    environ: Mapping[str, str] | None,
+    *,
+    placeholders: bool = False,
+) -> Plan:
+    """With no `environ` it reads no secrets and needs no build outputs. Raises `DefinitionError`.
+
+    `placeholders` leaves each variable that has no value as `{{name}}`, for a plan that will not be run.
+    """
     if problems := check_choices(choices):
         raise DefinitionError(in_order(problems))
     planner = _Planner(definitions, choices, Identity(definitions.base), for_real=environ is not None)
-    plan = planner.plan()
+    plan = planner.plan(placeholders)
     if environ is not None:
         plan = replace(plan, secrets=read_secrets(plan, environ, choices.pull_request, planner.problems))
     if planner.problems:
@@ -60,13 +69,13 @@ class _Planner:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def plan(self) -> Plan:
+    def plan(self, placeholders: bool) -> Plan:
         definitions, choices, keys = self.definitions, self.choices, self.definitions.keys
         selected = select(definitions, choices, self.problems)
         demands = {pick.id: demands_of(definitions, pick.variant, choices) for pick in selected}
         skipped = {pick.id for pick in selected if self._skips(pick.variant)}
         running = [pick for pick in selected if pick.id not in skipped]
-        if not self.problems:
+        if not self.problems and not placeholders:
             self.problems += check_variables(selected, running, choices.variables)
         self.for_real &= bool(running)
         url_map = self._url_map()
@@ -116,10 +125,8 @@ class _Planner:
     ) -> Lane:
         variant = pick.variant
         assert variant.end_goal
-        # A missing value has been reported; the blank lets the other problems be found too.
-        variables = dict.fromkeys(templates.names_in(variant.task, variant.setup), "") | dict(
-            self.choices.variables
-        )
+        variables = {name: f"{{{{{name}}}}}" for name in templates.names_in(variant.task, variant.setup)}
+        variables |= self.choices.variables
         task = templates.fill_text(variant.task, variables)
         taken = variant.checks_off | {slug.lower() for slug in variant.checks}
         advice = [

@@ -9,6 +9,9 @@ from firegoat_ci.records.rollout import Rollout
 from firegoat_ci.records.run import LaneResult, Run, Verdict
 from firegoat_ci.text import count, one_line
 
+# How `Run.interrupted` starts when a merge lacks a shard. Such a run never passes, even on review.
+LOST_SHARDS = "Lost shard"
+
 _PROGRESS = {"pending": 0, "running": 1, "cancelled": 2, "failed": 2, "completed": 3}
 
 
@@ -20,7 +23,10 @@ def tally(run: Run, rollouts: Iterable[Rollout]) -> Run:
     lanes = [tally_lane(lane, by_lane[lane.id]) for lane in run.lanes]
     costs = [u.cost_usd for lane in lanes for r in lane.rollouts for u in (r.agent_usage, r.judge_usage)]
     cost = None if None in costs else sum(filter(None, costs), 0.0)
-    return run.model_copy(update={"lanes": lanes, "verdict": run_verdict(lanes), "cost_usd": cost})
+    verdict = run_verdict(lanes)
+    if verdict == "passed" and (run.interrupted or "").startswith(LOST_SHARDS):
+        verdict = "insufficient"
+    return run.model_copy(update={"lanes": lanes, "verdict": verdict, "cost_usd": cost})
 
 
 def run_verdict(lanes: Sequence[LaneResult]) -> Verdict:
