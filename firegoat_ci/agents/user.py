@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from firegoat_ci.models.client import Models
 
 DO_NOT_KNOW = "I don't know. Please use your own judgement and go on."
-MOST_ANSWERS = 10
 _LONGEST_MESSAGE = 20_000
 _LONGEST_PLAIN_REPORT = 200
 _TRIES = 3
@@ -69,19 +68,14 @@ class SimulatedUser:
         self._model = model
         self._meter = meter
         self._persona = plain(persona).strip()
-        self._answers = 0
 
     async def reply(self, task: str, said: str) -> str | None:
-        """None if the agent is done, or has had its ten answers. Redact `said` first.
-
-        Raises `Fault` or `BudgetSpent`.
-        """
-        if self._answers == MOST_ANSWERS or plainly_asks_nothing(said):
+        """None if the agent is done. Redact both first. Raises `Fault` or `BudgetSpent`."""
+        if plainly_asks_nothing(said):
             return None
         response = await self._respond(task, said)
         if not response.waiting:
             return None
-        self._answers += 1
         return (self._persona and response.quotes and response.answer.strip()) or DO_NOT_KNOW
 
     async def _respond(self, task: str, said: str) -> Response:

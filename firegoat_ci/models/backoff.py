@@ -40,6 +40,7 @@ class Backoff:
 
     def __init__(self, first_delay_s: float = 1) -> None:
         self._first_s = first_delay_s
+        self.longest_delay_s = first_delay_s * _LONGEST_DELAY
         self._calm_at = 0.0
         self._down = False
 
@@ -83,7 +84,7 @@ class Backoff:
         if failures >= (ATTEMPTS_WHILE_DOWN if self._down else ATTEMPTS):
             self._down = True
             raise Fault("model", f"{failure} (tried {failures} times)", passing=True) from failure
-        delay_s = self._first_s * min(2.0 ** (failures - 1), _LONGEST_DELAY) * random.uniform(0.75, 1)
+        delay_s = min(self._first_s * 2.0 ** (failures - 1), self.longest_delay_s) * random.uniform(0.75, 1)
         delay_s = max(delay_s, min(failure.retry_after_s or 0, self._first_s * _LONGEST_RETRY_AFTER))
         if failure.crowded:
             self._calm_at = max(self._calm_at, time.monotonic() + delay_s)

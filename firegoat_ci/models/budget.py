@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 
 from firegoat_ci.errors import BudgetSpent, CostCapReached
 from firegoat_ci.models.prices import cost
@@ -107,3 +107,20 @@ class Meter:
             if not self._waits:
                 self._waited_until = time.monotonic()
                 self._waited_s += self._waited_until - self._waiting_since
+
+    @contextmanager
+    def listening(self, patience_s: float) -> Iterator[Callable[[], None]]:
+        """Gives a function to call whenever the API sends anything. A longer silence counts in `waited_s`.
+
+        Without this, an API that hangs would run the agent's clock out before the call was seen to fail.
+        """
+        loop = asyncio.get_running_loop()
+
+        def heard() -> None:
+            silence.close()
+            timer = loop.call_later(patience_s, silence.enter_context, self.waiting(since=time.monotonic()))
+            silence.callback(timer.cancel)
+
+        with ExitStack() as silence:
+            heard()
+            yield heard

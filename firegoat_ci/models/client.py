@@ -45,7 +45,8 @@ class Models:
     def warm(self) -> "asyncio.Future[MessagesApi]":
         """Starts loading the SDK and the prices in a thread, which takes a second. No need to await it."""
         if self._api is None:
-            self._api = asyncio.get_running_loop().run_in_executor(None, _load, self.endpoint("anthropic"))
+            settings = self.endpoint("anthropic"), self.backoff.longest_delay_s
+            self._api = asyncio.get_running_loop().run_in_executor(None, _load, *settings)
         return self._api
 
     async def reply(self, meter: Meter, **params: Any) -> Json:
@@ -98,13 +99,13 @@ class Models:
             await (await loading).close()
 
 
-def _load(endpoint: Endpoint) -> "MessagesApi":
+def _load(endpoint: Endpoint, patience_s: float) -> "MessagesApi":
     from firegoat_ci.definitions.plan import DEFAULT_MODEL
     from firegoat_ci.models.messages_api import MessagesApi
     from firegoat_ci.models.prices import has_price
 
     has_price(DEFAULT_MODEL)
-    return MessagesApi(endpoint)
+    return MessagesApi(endpoint, patience_s)
 
 
 def _wire_form(value: object) -> object:

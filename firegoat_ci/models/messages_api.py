@@ -1,5 +1,6 @@
 """One attempt at one call to the Messages API. Importing this imports the SDK."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import anthropic
@@ -24,7 +25,8 @@ _ADVICE = {
 
 
 class MessagesApi:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, patience_s: float) -> None:
+        self._patience_s = patience_s
         self._key = endpoint.key
         self._sdk = anthropic.AsyncAnthropic(
             api_key=endpoint.key,
@@ -39,7 +41,8 @@ class MessagesApi:
         received, streamed, wasted = bytearray(), StreamedMessage(), True
         try:
             try:
-                await self._post(body, received)
+                with meter.listening(self._patience_s) as heard:
+                    await self._post(body, received, heard)
             finally:
                 with suppress(ValueError):
                     streamed.read(bytes(received))
@@ -53,7 +56,7 @@ class MessagesApi:
     async def close(self) -> None:
         await self._sdk.close()
 
-    async def _post(self, body: bytes, received: bytearray) -> None:
+    async def _post(self, body: bytes, received: bytearray, heard: Callable[[], None]) -> None:
         # A ready-made body and a raw response spare the SDK's walk over the whole history.
         try:
             response = await self._sdk.post(
@@ -65,6 +68,7 @@ class MessagesApi:
             )
             try:
                 async for chunk in response.aiter_bytes():
+                    heard()
                     received += chunk
                     if len(received) > _LONGEST_STREAM:
                         raise CallFailed("The model's API sent a reply of over 64 MB.")

@@ -4,7 +4,7 @@ import pytest
 from standins import anthropic as api
 from standins.user import DOES_NOT_KNOW, NOT_WAITING, user_says
 
-from firegoat_ci.agents.user import DO_NOT_KNOW, MOST_ANSWERS, SimulatedUser, plainly_asks_nothing
+from firegoat_ci.agents.user import DO_NOT_KNOW, SimulatedUser, plainly_asks_nothing
 from firegoat_ci.errors import Fault
 from firegoat_ci.models.budget import Budget
 from firegoat_ci.models.client import Models
@@ -46,9 +46,9 @@ async def test_an_answer_with_no_ground_in_the_persona_is_never_handed_over():
         await converse(lambda _: invented, "Team?")
 
 
-async def test_with_no_persona_it_does_not_know_and_stops_answering_in_the_end():
-    replies, _ = await converse(lambda _: user_says("42"), *["Team?"] * (MOST_ANSWERS + 1), persona=" ")
-    assert replies == [DO_NOT_KNOW] * MOST_ANSWERS + [None]
+async def test_with_no_persona_it_does_not_know():
+    replies, _ = await converse(lambda _: user_says("42"), "Team?", persona=" ")
+    assert replies == [DO_NOT_KNOW]
 
 
 @pytest.mark.parametrize(

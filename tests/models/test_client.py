@@ -140,6 +140,20 @@ async def test_all_wait_together_for_a_capped_retry_after_and_the_wait_shows_whi
     assert first.waited_s >= 0.6 and second.waited_s > 0
 
 
+async def test_an_api_that_hangs_does_not_run_the_agents_clock(meter):
+    release = threading.Event()
+    async with serving(lambda _: release.wait() and "Hi") as (models, _):
+        hanging = asyncio.create_task(models.reply(meter, **HELLO))
+        async with asyncio.timeout(30):
+            while meter.waited_s < 0.1:
+                await asyncio.sleep(0.01)
+        release.set()
+        await hanging
+    waited_s = meter.waited_s
+    await asyncio.sleep(0.05)
+    assert meter.waited_s == waited_s
+
+
 async def test_many_calls_at_once_pass_the_budget_by_less_than_one_call():
     budget = Budget(1.05)
 
