@@ -82,9 +82,9 @@ class ClaudeCode(VendorAgent[ClaudeCodeEvents]):
         return Launch(argv, ours, list(theirs))
 
     async def _work(self, process: Process) -> None:
-        await super()._work(process)
+        await self._until_rest(process)
         while await self._wakes(process):
-            await super()._work(process)
+            await self._until_rest(process)
 
     async def _wakes(self, process: Process) -> bool:
         """Whether it goes on. It may rest until a background build ends, but a server never does."""

@@ -28,6 +28,9 @@ class ClaudeCodeEvents(Events):
         # Or else an answer such as `/v1/orders` would be taken for a slash command.
         self._send(event | ({"client_composed": True} if message.lstrip().startswith("/") else {}))
 
+    def _ask_to_stop(self) -> None:
+        self._send({"type": "control_request", "request_id": "stop", "request": {"subtype": "interrupt"}})
+
     def _take(self, event: Json) -> None:
         message = fields(event.get("message"))
         match event.get("type"):
@@ -70,9 +73,7 @@ class ClaudeCodeEvents(Events):
 
     def _take_results(self, message: Json) -> None:
         for block in objects(message.get("content")):
-            if block.get("type") == "tool_result" and (
-                call := self._calls.get(key(block.get("tool_use_id")))
-            ):
+            if call := self._answered(block.get("tool_use_id")):
                 call.output = self._kept(text_of(block.get("content")))
                 call.is_error = bool(block.get("is_error"))
 

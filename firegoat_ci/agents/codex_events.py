@@ -30,6 +30,7 @@ class CodexEvents(Events):
     def __init__(self, trace: Trace, redact: Callable[[str], str] = str) -> None:
         super().__init__(trace, redact)
         self._thread = ""  # the main agent's; each subagent has its own
+        self._turn = ""  # Codex's word for its work on one of our messages
         self._message = ""
         self._said = self._asked = ""
         self._latest: dict[int, Turn] = {}  # by thread
@@ -46,6 +47,10 @@ class CodexEvents(Events):
             self._request(
                 "turn/start", {"threadId": self._thread, "input": [{"type": "text", "text": message}]}
             )
+
+    def _ask_to_stop(self) -> None:
+        params = {"threadId": self._thread, "turnId": self._turn}
+        self._send({"id": "stop", "method": "turn/interrupt", "params": params})
 
     def _request(self, method: str, params: Json) -> None:
         self._requests += 1
@@ -72,6 +77,8 @@ class CodexEvents(Events):
             self._thread = string(thread.get("id"))
             self.trace.harness_version = self._name(thread.get("cliVersion")) or "unknown"
             self.tell(self._message)
+        else:
+            self._turn = string(fields(result.get("turn")).get("id"))
 
     def _take_notice(self, method: str, params: Json) -> None:
         thread, item = key(params.get("threadId")), fields(params.get("item"))
@@ -134,15 +141,15 @@ class CodexEvents(Events):
             case "tool_search_call":
                 self._add_call(self._message_turn(thread), call_id, "tool_search", item.get("arguments"))
             case "function_call_output" | "custom_tool_call_output":
-                self._take_output(key(call_id), text_of(item.get("output")))
+                self._take_output(call_id, text_of(item.get("output")))
             case "tool_search_output":
                 found = (string(tool.get("name")) for tool in objects(item.get("tools")))
-                self._take_output(key(call_id), f"Found: {', '.join(found)}")
+                self._take_output(call_id, f"Found: {', '.join(found)}")
 
-    def _take_output(self, call_key: int, output: str) -> None:
-        if call := self._calls.get(call_key):
+    def _take_output(self, call_id: object, output: str) -> None:
+        if call := self._answered(call_id):
             call.output = self._kept(output)
-            if call_key not in self._with_status:
+            if key(call_id) not in self._with_status:
                 # An MCP tool that really ran has an item.
                 call.is_error = call.name.startswith("mcp__") or bool(_COMPLAINT.match(output))
 
@@ -151,9 +158,10 @@ class CodexEvents(Events):
         if action is None:
             return
         name, arguments, output = action
-        self._add_call(
-            self._latest.get(thread) or self._message_turn(thread), item.get("id"), name, arguments
-        )
+        if call_key not in self._calls:
+            turn = self._latest.get(thread) or self._message_turn(thread)
+            self._add_call(turn, item.get("id"), name, arguments)
+            self._unanswered.discard(call_key)  # the model waits on the script, not on this
         if not (call := self._calls.get(call_key)):
             return
         self._with_status.add(call_key)

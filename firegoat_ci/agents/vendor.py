@@ -27,6 +27,7 @@ E = TypeVar("E", bound=Events)
 PATIENCE_MS = 24 * 3600 * 1000
 # A server may install itself first, as with `npx`.
 MCP_START_S = 60
+_HALT_S = 2
 _CANNOT_RUN = (
     "The image cannot run its binary. Use an image for this computer's architecture, and one with glibc, "
     "such as Debian or Ubuntu, not musl, such as Alpine."
@@ -67,7 +68,7 @@ class VendorAgent(ABC, Generic[E]):
             return self._judged(stop or await self._exit(process))
         except BaseException:
             with suppress(SandboxDied):
-                await process.kill()
+                await self._halt(process)
             raise
 
     async def close(self) -> None:
@@ -90,6 +91,9 @@ class VendorAgent(ABC, Generic[E]):
         return process
 
     async def _work(self, process: Process) -> None:
+        await self._until_rest(process)
+
+    async def _until_rest(self, process: Process) -> None:
         while not (self._events.at_rest or self._exited):
             await self._exchange(process)
 
@@ -106,6 +110,19 @@ class VendorAgent(ABC, Generic[E]):
             events.feed(chunk or b"\n")
         # A flood of output must not keep the timeout, or other rollouts, from their turn.
         await asyncio.sleep(0)
+
+    async def _halt(self, process: Process) -> None:
+        """Between calls it is asked to stop, which spares its servers. In a call, only killing is sure."""
+        events, spared = self._events, False
+        try:
+            if events.has_acted and not events.in_call:
+                events.interrupt()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._until_rest(process), _HALT_S)
+                spared = events.at_rest and not events.in_call
+        finally:
+            if not spared:
+                await process.kill()
 
     async def _exit(self, process: Process) -> Stop:
         code = await process.wait()

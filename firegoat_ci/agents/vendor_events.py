@@ -64,7 +64,9 @@ class Events(ABC):
         self.stop: Stop | None = None  # how its work on the last message ended
         self.failure = ""  # the last error that the binary reported
         self.has_acted = False  # a model has answered
+        self.interrupted = False
         self._redact = redact
+        self._unanswered: set[int] = set()  # calls that the model waits on
         self._line = bytearray()
         self._too_long = False
         self._calls: dict[int, ToolCall] = {}
@@ -77,11 +79,22 @@ class Events(ABC):
         """Hands over the task or an answer, and clears `stop`."""
 
     @abstractmethod
+    def _ask_to_stop(self) -> None: ...
+
+    @abstractmethod
     def _take(self, event: Json) -> None: ...
 
     @property
     def at_rest(self) -> bool:
         return self.stop is not None
+
+    @property
+    def in_call(self) -> bool:
+        return bool(self._unanswered) or self._entries >= MOST_ENTRIES
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+        self._ask_to_stop()
 
     def feed(self, chunk: bytes) -> None:
         *ends, rest = chunk.split(b"\n")
@@ -120,7 +133,8 @@ class Events(ABC):
         if OUT_OF_TURNS in reason:
             return Stop("max_turns")
         self.failure = self._kept(reason, 2000)
-        self.note(f"The harness stopped with an error: {reason}")
+        if not self.interrupted:
+            self.note(f"The harness stopped with an error: {reason}")
         return Stop(ending)
 
     def _admits(self) -> bool:
@@ -134,6 +148,8 @@ class Events(ABC):
         return self.trace.add("agent") if self._admits() else Turn(number=0, source="agent")
 
     def _joined(self, old: str, new: object) -> str:
+        if old and self._room <= 0:
+            return old
         return clip("\n\n".join(filter(None, (old, self._kept(string(new))))), 2 * LONGEST_TEXT)
 
     def _add_call(self, turn: Turn, call_id: object, name: str, arguments: object) -> None:
@@ -147,6 +163,14 @@ class Events(ABC):
                 is_error=True,
             )
             turn.calls.append(call)
+            self._unanswered.add(key(call_id))
+
+    def _answered(self, call_id: object) -> ToolCall | None:
+        """The call that a result belongs to. An interruption's own results leave their calls unfinished."""
+        if self.interrupted:
+            return None
+        self._unanswered.discard(key(call_id))
+        return self._calls.get(key(call_id))
 
     def _name(self, value: object) -> str:
         return self._kept(string(value))[:_LONGEST_NAME]

@@ -30,6 +30,12 @@ _REFUSED_FIELDS = {
     "billing_policy": "would bill another account",
 }
 _LIST_PRICE_TIERS = (None, "auto", "default", "standard", "standard_only", "flex")
+# Not schemas or a call's arguments, where any key may mean anything.
+_HOLDERS = ("tools", "tool", "system", "messages", "content", "source", "output")
+_JUDGED_FIELDS = {
+    *("model", "speed", "service_tier", "stream", "stream_options", "input", "type", "definition"),
+    *("environment", "image_url", "file_url", *_HOLDERS, *_REFUSED_FIELDS),
+}
 
 
 class Refused(Exception):
@@ -90,7 +96,6 @@ def _parse(body: bytes) -> Json:
         raise Refused(400, f"The body must be JSON in UTF-8: {error}") from error
     if not isinstance(request, dict):
         raise Refused(400, "The body must be a JSON object.")
-    _require_lower_case(request)
     return request
 
 
@@ -107,13 +112,14 @@ def _not_json(constant: str) -> NoReturn:
 
 def _require_lower_case(fields: Json) -> None:
     # Some servers match keys whatever their case.
-    if any(key != key.casefold() for key in fields):
-        raise Refused(400, "The names of a request's fields must be in lower case.")
+    for key in fields:
+        if key not in _JUDGED_FIELDS and key.casefold() in _JUDGED_FIELDS:
+            raise Refused(400, f"The field `{key}` must be written in lower case.")
 
 
 def _tools(request: Json) -> Iterator[object]:
     """Every tool on offer, those inside the conversation too. Refuses any URL for the provider to fetch."""
-    pending: list[object] = [{key: request.get(key) for key in ("tools", "system", "messages", "input")}]
+    pending: list[object] = [request, request.get("input")]
     while pending:
         part = pending.pop()
         if isinstance(part, list):
@@ -126,11 +132,7 @@ def _tools(request: Json) -> Iterator[object]:
         yield from listed if isinstance(listed, list) else [listed]
         if part.get("type") == "tool_definition":
             yield part.get("definition")
-        # Not into schemas or a call's arguments, where any key may mean anything.
-        inside = ("tools", "tool", "system", "messages", "content", "source", "output")
-        pending += [part.get(key) for key in inside]
-        if "type" not in part:
-            pending.append(part.get("input"))
+        pending += [part.get(key) for key in _HOLDERS]
 
 
 def _require_inline(part: Json) -> None:

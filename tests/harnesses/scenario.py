@@ -79,7 +79,7 @@ def anthropic_script(body):
 
 
 class Scenario(ExitStack):
-    """Fills `repo`, and serves both models on loopback. `spoil(vendor, script)` may wrap each one's script."""
+    """Fills `repo`, and serves both models on loopback. `spoil(vendor, script)` may wrap their scripts."""
 
     def __init__(self, repo, spoil=lambda vendor, script: script):
         super().__init__()

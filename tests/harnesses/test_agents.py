@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 from contextlib import AsyncExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,6 +27,10 @@ from firegoat_ci.redaction import Redactor
 from firegoat_ci.sandbox.protocol import SharedFolder
 
 both = pytest.mark.parametrize("vendor", [CLAUDE_CODE, CODEX], ids=lambda vendor: vendor.harness)
+SERVE = [
+    Run("exec python3 -m http.server 8123", background=True),
+    Run("until curl -so /dev/null localhost:8123; do sleep 0.05; done"),
+]
 
 
 class RemoteMcp:
@@ -167,9 +172,7 @@ async def test_works_with_the_products_own_settings_tools_and_skills(start, vend
 
 @both
 async def test_max_turns_holds_across_resumes_and_a_server_outlives_it(start, vendor):
-    serve = Run("exec python3 -m http.server 8123", background=True)
-    wait = Run("until curl -so /dev/null localhost:8123; do sleep 0.05; done")
-    rig = await start(vendor, vendor.plays([serve, wait], "Which port?", Run("echo x >> count")), max_turns=4)
+    rig = await start(vendor, vendor.plays(SERVE, "Which port?", Run("echo x >> count")), max_turns=4)
 
     async with asyncio.timeout(30):
         assert await rig.agent.tell("Serve it.") == Stop("finished", "Which port?")
@@ -220,6 +223,27 @@ async def test_an_agent_that_ends_its_own_harness_is_graded(start, vendor):
     rig = await start(vendor, vendor.plays(Run("kill -9 $PPID")))
     assert await rig.agent.tell("Go.") == Stop("finished")
     assert rig.trace.turns[-1].text.startswith("The harness exited with code 137")
+
+
+@both
+async def test_cancelling_between_calls_spares_the_agents_server(start, vendor):
+    asked, may_answer = threading.Event(), threading.Event()
+
+    def slow(body):
+        asked.set()
+        may_answer.wait(30)
+        return vendor.plays(Run("touch late"))(body)
+
+    rig = await start(vendor, vendor.plays(SERVE, slow))
+    telling = asyncio.create_task(rig.agent.tell("Go."))
+    await asyncio.to_thread(asked.wait, 30)
+    await asyncio.sleep(0.2)
+    telling.cancel()
+    await asyncio.wait([telling])
+    may_answer.set()
+
+    assert await sh(rig.sandbox, "sleep 0.2; ls; curl -sSI localhost:8123 | grep -o '200 OK'") == "200 OK"
+    assert [turn.source for turn in rig.trace.turns] == ["agent"]
 
 
 @both

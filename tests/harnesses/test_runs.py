@@ -71,7 +71,8 @@ prompts:
       harness: command
       model: {CODEX.model}
       run: |
-        curl -fsS "$OPENAI_BASE_URL/chat/completions" -H "Authorization: Bearer $OPENAI_API_KEY" -o reply.txt \\
+        curl -fsS "$OPENAI_BASE_URL/chat/completions" -H "Authorization: Bearer $OPENAI_API_KEY" \\
+          -o reply.txt \\
           -d '{{"model": "{CODEX.model}", "stream": true, "messages": [{{"role": "user", "content": "Hi"}}]}}'
 """)
     with openai.OpenAIServer(lambda body: "Hello") as server:
