@@ -166,7 +166,8 @@ class _Planner:
         for name in templates.names_in(*(check.criterion for check in lane.checks)):
             if name in variables:
                 self.notes.append(
-                    f"{{{{{name}}}}} in a check of {variant.prompt} stays as written: only `prompt` and `setup` take variables."
+                    f"{{{{{name}}}}} in a check of {variant.prompt} stays as written: "
+                    "only `prompt` and `setup` take variables."
                 )
         return replace(lane, fingerprint=self.identity.fingerprint(variant, lane, judge_model))
 
@@ -182,7 +183,10 @@ class _Planner:
             return None
         name, version = variant.world.name, self.identity.content(variant.world)[:VERSION_LENGTH]
         if variant.world_pin not in (None, version):
-            message = f"The world {name} is at version {version}, not {variant.world_pin}. Restore it, or pin {name}@{version}."
+            message = (
+                f"The world {name} is at version {version}, not {variant.world_pin}. Restore it, "
+                f"or pin {name}@{version}."
+            )
             self.problems.append(variant.at("world").problem(message))
         return WorldRef(name, variant.world, version)
 
@@ -197,7 +201,10 @@ class _Planner:
             hint = did_you_mean(name, url_map)
             package = re.fullmatch(r"(?:@[\w.-]+/)?[\w.-]+", name) and not (hint and "." in name)
             if name not in url_map and not (package and self.definitions.keys.packages):
-                message = f"'{name}' is neither a host of the url-map nor one of `packages`, so it cannot be reached."
+                message = (
+                    f"'{name}' is neither a host of the url-map nor one of `packages`, "
+                    "so it cannot be reached."
+                )
                 self.problems.append(variant.at("must-reach").problem(message + hint))
         return names
 

@@ -145,7 +145,8 @@ class TaskKeys(Section):
     end_goal: Check | None = about("What success is: a check of any kind, graded first. Required.")
     setup: f.Text | None = about("A shell script run in `/workspace` before the agent. It never sees `env`.")
     env: f.EnvKeys | None = about(
-        "For the agent and its checks: a list of secrets' names, or a map of name to `{env: NAME}` or plain text."
+        "For the agent and its checks: a list of secrets' names, "
+        "or a map of name to `{env: NAME}` or plain text."
     )
 
 
@@ -175,7 +176,8 @@ class PromptKeys(ScenarioKeys):
     )
     snapshot: bool | None = about("`false` runs `setup` in every rollout instead of once a lane.")
     before_each: Hook | None = about(
-        "Runs before each rollout. `KEY=VALUE` lines that it writes to `$FIREGOAT_ENV` become secrets of that rollout."
+        "Runs before each rollout. `KEY=VALUE` lines that it writes to `$FIREGOAT_ENV` become "
+        "secrets of that rollout."
     )
     after_each: Hook | None = about("Runs after each rollout, also after a failure or a cancel.")
     shell_variables: f.Texts | None = about("Template variables whose values are meant to be shell code.")
@@ -191,7 +193,8 @@ class PromptKeys(ScenarioKeys):
     limits: LimitKeys | None = about("The sandbox's `memory`, `disk` and `processes`.")
     paths: f.Texts | None = about("On a pull request, run only if a changed file matches one of these.")
     must_reach: f.Texts | None = about(
-        "Mapped hosts and packages that some rollout must reach. Default: the mapped hosts that the task names."
+        "Mapped hosts and packages that some rollout must reach. Default: "
+        "the mapped hosts that the task names."
     )
     cadence: Cadence | None = about(
         "For `--due`: `daily`, `weekly` (the default), `bi-weekly`, `monthly`, `none`."
@@ -230,7 +233,8 @@ class TargetKeys(Section):
 
 class NetworkKeys(Section):
     allow: list[Annotated[str, AfterValidator(values.allowed_address)]] | None = about(
-        "`HOST:PORT` entries, with `*.` wildcards, that open a private host or a port other than 22, 80 and 443."
+        "`HOST:PORT` entries, with `*.` wildcards, "
+        "that open a private host or a port other than 22, 80 and 443."
     )
     internet: bool | None = about("`false` closes everything but mapped hosts and `allow`.")
 

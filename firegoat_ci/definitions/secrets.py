@@ -71,6 +71,7 @@ def _hidden_evidence(plan: Plan, secrets: Mapping[str, str]) -> Iterator[Problem
                 or (check.host != "*" and fnmatchcase(value, check.host))
             ):
                 yield Problem(
-                    f"The check {check.slug} matches on the value of {name}, which is hidden from the network log. "
+                    f"The check {check.slug} matches on the value of {name}, "
+                    "which is hidden from the network log. "
                     f"If it is no secret, give it as plain text in `env`; if it is, put * in its place."
                 )

@@ -149,7 +149,8 @@ def check_variables(
         for key, text in {"prompt": pick.variant.task, "setup": pick.variant.setup}.items():
             problems += [
                 pick.variant.at(key).problem(
-                    f"{{{{{name}}}}} has no value. Give it with `--var {name}=VALUE` or the Action's `template-vars`."
+                    f"{{{{{name}}}}} has no value. Give it with `--var {name}=VALUE` or the Action's "
+                    "`template-vars`."
                 )
                 for name in templates.names_in(text)
                 if name not in given

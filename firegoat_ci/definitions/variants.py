@@ -44,7 +44,8 @@ def _scenario(prompt: Variant, name: str, keys: ScenarioKeys, place: Place, over
     for key, text in {"prompt": keys.prompt, "setup": keys.setup}.items():
         for variable in templates.names_in(text)[:1]:
             (place / key).report(
-                f"A scenario's own text may hold no variables. Write the value, or \\{{{{{variable}}}}} for the braces."
+                "A scenario's own text may hold no variables. Write the value, "
+                f"or \\{{{{{variable}}}}} for the braces."
             )
     scenario = overlay.apply(prompt, keys, place, merge=False)
     if prompt.end_goal and not scenario.end_goal:

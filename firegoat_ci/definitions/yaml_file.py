@@ -106,8 +106,9 @@ class Document:
         node, line = self.root, self.root.line if self.root else None
         for key in keys:
             children = node.children if node else None
-            if node and node.key_lines and isinstance(children, dict) and str(key) in children:
-                node, line = children[str(key)], node.key_lines[str(key)]
+            lines = (node.key_lines if node else None) or {}
+            if isinstance(children, dict) and str(key) in children:
+                node, line = children[str(key)], lines[str(key)]
             elif isinstance(children, list) and isinstance(key, int) and key < len(children):
                 node, line = children[key], children[key].line
             else:

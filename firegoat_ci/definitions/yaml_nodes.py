@@ -27,8 +27,11 @@ _NUMBER = r"-?(?:0|[1-9][0-9]{0,39})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 _QUOTE = "Put the text in quotes, or in a `|` block."
 _HINTS = {
     "mapping values are not allowed": f"Check the indentation. If `: ` is part of the text: {_QUOTE}",
-    "cannot start any token": f"Indent with spaces, not tabs. If text starts with @, % or a backtick: {_QUOTE}",
+    "cannot start any token": (
+        f"Indent with spaces, not tabs. If text starts with @, % or a backtick: {_QUOTE}"
+    ),
     "alphabetic or numeric": f"YAML reads a leading * or & as an alias or anchor. {_QUOTE}",
+    "nesting depth": f"It is nested more than {MAX_DEPTH} levels deep. Flatten it.",
     "tab character": "Indent with spaces, not tabs.",
     "did not find expected key": f"Check the indentation. If the text only starts with a quote: {_QUOTE}",
     "expected ',' or": f"Close the bracket. If it is part of the text: {_QUOTE}",

@@ -116,7 +116,10 @@ def _reason(lane: LaneResult, graded: list[Rollout], ungraded: list[Rollout]) ->
         causes = [r.cause for r in graded if r.cause and r.outcome != "succeeded"]
         return f"{score}; {needs}. {_commonest(causes)}".strip()
     if graded and (unreached := _unreached(lane)):
-        return f"{score}, but no graded rollout reached {' or '.join(unreached)} (must-reach), so it went untested."
+        return (
+            f"{score}, but no graded rollout reached {' or '.join(unreached)} (must-reach), "
+            "so it went untested."
+        )
     if lane.passed >= lane.gate.passes_needed:
         needs = f"the gate needs {count(lane.gate.min_rollouts, 'graded rollout')}"
     broken = [r for r in ungraded if not _waits_for_a_person(r)]

@@ -35,7 +35,8 @@ def gate_for(
         )
     if blocking and exact and not needed:
         raise UsageError(
-            f"No result can fail this gate: under the tolerant rule even 0 of {count(slots, 'rollout')} is not "
+            "No result can fail this gate: under the tolerant rule even 0 of "
+            f"{count(slots, 'rollout')} is not "
             f"significantly below {percent(exact)}. Use more rollouts, or `rule: observed`."
         )
     return Gate(

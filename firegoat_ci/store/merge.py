@@ -34,7 +34,8 @@ def _shards_under(folders: Sequence[Path]) -> list[tuple[Run, RunFolder]]:
     runs = [(folder.load(), folder) for place in places for folder in RunFolder.all_under(place)]
     if not runs:
         raise FiregoatError(
-            f"There are no results under {', '.join(map(str, folders))}. Name the folders that the shards wrote."
+            f"There are no results under {', '.join(map(str, folders))}. "
+            "Name the folders that the shards wrote."
         )
     # An earlier merge's own result may lie beside its shards.
     return sorted([pair for pair in runs if pair[0].shard] or runs, key=lambda pair: pair[0].started_at)
@@ -55,7 +56,8 @@ def _refuse_strangers(shards: list[tuple[Run, RunFolder]]) -> None:
         for what, differs in differences.items():
             if differs:
                 raise UsageError(
-                    f"{folder.path} was run with {what} than {first_folder.path}. Merge the shards of one run only."
+                    f"{folder.path} was run with {what} than {first_folder.path}. "
+                    "Merge the shards of one run only."
                 )
 
 
