@@ -125,8 +125,10 @@ class Visit:
         await page.wait_for_load_state("domcontentloaded")
         outline = await page.locator(":root").aria_snapshot()
         seen = f"URL: {page.url}\nTitle: {await page.title()}\n{outline}"
-        texts = [await frame.locator(":root").all_inner_texts() for frame in page.frames[:20]]
-        visible = "\n".join([outline, *(text for frame in texts for text in frame)])
+        # A frame that was refused its document has no URL, and asking for its text would wait for ever.
+        frames = [frame for frame in page.frames if frame.url][:20]
+        texts = await asyncio.gather(*(frame.inner_text(":root") for frame in frames), return_exceptions=True)
+        visible = "\n".join([outline, *(text for text in texts if isinstance(text, str))])
         if self._redactor.text(visible) != visible:
             return f"{seen}\n[No screenshot: the page shows a secret.]", b""
         return seen, await page.screenshot() if self._pictures < MAX_SCREENSHOTS else b""

@@ -22,7 +22,7 @@ _NAMED_ERROR = re.compile(r"(?:[\w.]+(?:Error|Exception)\b[^:]{0,40}|error|fatal
 _TROUBLE = re.compile(r"error|\bERR\b|fail|denied|not found|no such|cannot|invalid|unauthori|refused", re.I)
 _FILLER = re.compile(
     r"\W*(?:(?:process )?exit(?:ed)?(?: with)?(?: code| status)?:? -?\d+)?\W*$"
-    r"|at \S|Node\.js v|.*complete log of",
+    r"|\[stopped before|at \S|Node\.js v|.*complete log of",
     re.I,
 )
 _VARYING = re.compile(

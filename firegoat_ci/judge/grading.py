@@ -7,6 +7,7 @@ from firegoat_ci.errors import Fault
 from firegoat_ci.judge.cause import UNFINISHED, friction_in
 from firegoat_ci.judge.evidence import Evidence, Judge, result_of
 from firegoat_ci.judge.request_check import request_check, was_served
+from firegoat_ci.judge.run_check import explained
 from firegoat_ci.judge.score import conclude
 from firegoat_ci.judge.tool_check import tool_check
 from firegoat_ci.records.rollout import END_GOAL, Artifacts, CheckResult, Rollout
@@ -29,7 +30,7 @@ async def grade(
 
     Raises `Fault`, or `BudgetSpent`, only if the outcome hangs on a check that could not be decided.
     """
-    results = dict(decided)
+    results = {slug: explained(result, evidence.artifacts.trace) for slug, result in decided.items()}
     open_checks = [check for check in checks if check.slug not in results]
     judged = [check for check in open_checks if isinstance(check, JudgeCheck)]
     results |= {check.slug: _decide(check, evidence.artifacts) for check in open_checks}

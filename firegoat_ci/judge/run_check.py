@@ -21,11 +21,21 @@ async def run_check(check: RunCheck, sandbox: Sandbox, env: Mapping[str, str], t
         is_error=not passed,
     )
     turn = trace.add("system", f"Check {check.slug}", calls=[call], phase="check")
-    error = "" if passed else error_line(output)
-    # A command is shown whole or not at all: cutting could split a secret before it is redacted.
-    command = f"`{line}`" if len(line := one_line(check.criterion)) <= 70 else "Its command"
-    reason = f"{command} {happened}{f': {error}' if error else '.'}"
-    return result_of(check, "pass" if passed else "fail", reason, [turn.number])
+    return explained(result_of(check, "pass" if passed else "fail", "", [turn.number]), trace)
+
+
+def explained(result: CheckResult, trace: Trace) -> CheckResult:
+    """With its reason drawn from its turn. Redone after redaction: a cut can split a secret."""
+    calls = [call for turn in trace.turns if turn.number in result.turns for call in turn.calls]
+    if result.kind != "run" or [call.name for call in calls] != ["run"]:
+        return result
+    if calls[0].is_error != (result.result == "fail"):
+        return result
+    output, _, happened = calls[0].output.rpartition("\n")
+    error = error_line(output) if calls[0].is_error else ""
+    command = one_line(str(calls[0].arguments["command"]), 70)
+    reason = f"`{command}` {happened.strip('[]')}{f': {error}' if error else '.'}"
+    return result.model_copy(update={"reason": reason})
 
 
 async def _run(check: RunCheck, sandbox: Sandbox, env: Mapping[str, str]) -> tuple[bool, str, str]:

@@ -1,5 +1,6 @@
 """Traces to and from ATIF, the Agent Trajectory Interchange Format."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import orjson
@@ -59,23 +60,33 @@ def from_atif(document: dict[str, Any]) -> Trace:
         harness=agent["name"],
         harness_version=agent.get("version") or "unknown",
         model=agent.get("model_name"),
-        turns=[_turn(number, step) for number, step in enumerate(document["steps"], 1)],
+        turns=[_turn(number, step) for number, step in enumerate(_steps(document), 1)],
     )
 
 
-def _turn(number: int, step: dict[str, Any]) -> Turn:
+def _steps(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield from document["steps"]
+    for subagent in document.get("subagent_trajectories") or []:
+        for step in _steps(subagent):
+            yield {**step, "source": "system"} if step["source"] == "user" else step
+
+
+def _calls(number: int, step: dict[str, Any]) -> list[ToolCall]:
     extra = step.get("extra") or {}
+    results = (step.get("observation") or {}).get("results") or []
+    answered = {result.get("source_call_id") for result in results}
     calls = [
         ToolCall(
             id=call["tool_call_id"],
             name=call["function_name"],
             arguments=call.get("arguments") or {},
-            is_error=bool((call.get("extra") or {}).get("is_error")),
+            # ATIF has no field for a failed call. One that never got a result did not succeed.
+            is_error=_flagged(call) or _flagged(step) or not answered & {call["tool_call_id"], None},
         )
         for call in step.get("tool_calls") or extra.get("commands") or []
     ]
     by_id = {call.id: call for call in calls}
-    for index, result in enumerate((step.get("observation") or {}).get("results") or []):
+    for index, result in enumerate(results):
         if result.get("source_call_id") in by_id:
             call = by_id[result["source_call_id"]]
         elif calls:
@@ -84,15 +95,26 @@ def _turn(number: int, step: dict[str, Any]) -> Turn:
             calls.append(call := ToolCall(id=f"observation-{number}", name="observation"))
         content = result.get("content")
         call.output += ("\n" if call.output else "") + _text(content)
+        call.is_error |= _flagged(result)
         if isinstance(content, list):
             call.images += [part["source"]["path"] for part in content if part.get("type") == "image"]
+    return calls
+
+
+def _flagged(entry: dict[str, Any]) -> bool:
+    extra = entry.get("extra") or {}
+    return bool(extra.get("is_error") or extra.get("tool_result_is_error"))
+
+
+def _turn(number: int, step: dict[str, Any]) -> Turn:
+    extra = step.get("extra") or {}
     return Turn(
         number=number,
         source=step["source"],
         phase=extra["phase"] if extra.get("phase") in ("setup", "check") else "agent",
         text=_text(step.get("message")),
         reasoning=step.get("reasoning_content") or "",
-        calls=calls,
+        calls=_calls(number, step),
         at=step.get("timestamp"),
     )
 

@@ -53,14 +53,15 @@ def parse_traces(content: bytes, name: str) -> list[Recorded]:
             f"it lacks {error}" if isinstance(error, KeyError) else one_line(str(error).partition("[")[0])
         )
         raise UsageError(f"{name} is not a whole trace: {problem}.") from error
-    found = [recorded for recorded in found if any(turn.source == "agent" for turn in recorded.trace.turns)]
+    found = [recorded for recorded in found if recorded.trace.turns]
     if not found:
         raise UsageError(
-            f"{name} holds nothing that an agent said or did. Spans do only if message content is captured."
+            f"{name} holds no messages or tool calls. Spans do only if message content is captured."
         )
     for recorded in found:
         for turn in recorded.trace.turns:
             for call in turn.calls:
+                call.images = []  # they are not in the file
                 # Numbers that JSON allows and our store does not, such as 2**70, become floats.
                 call.arguments = orjson.loads(to_json(call.arguments, inf_nan_mode="null"))
     return found
