@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from firegoat_ci.definitions import templates, values
@@ -93,7 +94,7 @@ class _Planner:
                 if lane in skipped
             ),
             url_map=url_map,
-            packages=self._packages() if running else (),
+            packages=self._packages if running else (),
             network=NetworkPolicy(tuple(network.allow or ()), network.internet is not False)
             if network
             else NetworkPolicy(),
@@ -196,7 +197,8 @@ class _Planner:
                 word.strip(".-") for word in re.findall(r"@?[\w.-]+", task.lower())
             }  # not a mail address's
             return tuple(host for host in url_map if host in named)
-        names = tuple(dict.fromkeys(n.lower() if n.lower() in url_map else n for n in variant.must_reach))
+        spelt = (n.lower() if n.lower() in url_map else self._package_name(n) for n in variant.must_reach)
+        names = tuple(dict.fromkeys(spelt))
         for name in names:
             hint = did_you_mean(name, url_map)
             package = re.fullmatch(r"(?:@[\w.-]+/)?[\w.-]+", name) and not (hint and "." in name)
@@ -207,6 +209,12 @@ class _Planner:
                 )
                 self.problems.append(variant.at("must-reach").problem(message + hint))
         return names
+
+    def _package_name(self, name: str) -> str:
+        """PyPI reads `Acme_SDK` as `acme-sdk`, which is how the network log names it. npm does not."""
+        normal = re.sub(r"[-_.]+", "-", name).lower()
+        stems = (re.split(r"-(?=\d)", path.name)[0] for path in self._packages if path.suffix != ".tgz")
+        return normal if normal in {re.sub(r"[-_.]+", "-", stem).lower() for stem in stems} else name
 
     def _url_map(self) -> dict[str, Target]:
         targets, place = dict(self.definitions.url_map), self.definitions.top / "url-map"
@@ -234,6 +242,7 @@ class _Planner:
                 )
         return targets
 
+    @cached_property
     def _packages(self) -> tuple[Path, ...]:
         base, found = self.definitions.base, set[Path]()
         for index, pattern in enumerate(self.definitions.keys.packages or ()):

@@ -164,6 +164,8 @@ class Document:
         if kind == "literal_error":
             hint = did_you_mean(str(given), context["expected"].split("'")[1::2])
             return self.problem(keys, f"Expected {context['expected']}, not {_describe(given)}.{hint}")
+        if kind.startswith("bool") and error["loc"][-1] == "<other>":
+            return self.problem(keys, f"Expected a map of keys to values, or false, not {_describe(given)}.")
         if kind in _EXPECTED:
             hint = " If it is text, put it in quotes." if kind == "string_type" else ""
             return self.problem(keys, f"Expected {_EXPECTED[kind]}, not {_describe(given)}.{hint}")
@@ -178,7 +180,9 @@ def _describe(value: Any) -> str:
 
 def _keys_at(annotation: Any, keys: Keys) -> Iterator[list[str]]:
     """The keys of each model that could stand at this place."""
-    if get_origin(annotation) in (dict, list):
+    if get_origin(annotation) is list and not (keys and isinstance(keys[0], int)):
+        yield from _keys_at(get_args(annotation)[0], keys)  # one item, written in place of its list
+    elif get_origin(annotation) in (dict, list):
         if keys:
             yield from _keys_at(get_args(annotation)[-1], keys[1:])
     elif isinstance(annotation, type) and issubclass(annotation, BaseModel):

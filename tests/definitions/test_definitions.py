@@ -94,6 +94,8 @@ def test_fingerprint_and_digest(plan, tmp_path):
         ({"text": FILE.replace("persona: no", "must-reach: [doc.acme.com]")}, "neither a host"),
         ({"text": FILE.replace("persona: no", "status: archived")}, "nothing to run"),
         ({"text": FILE.replace("persona: no", "world: app@1") + "worlds: ."}, "is at version"),
+        ({"text": "defaults: {agent: {harnes: codex}}"}, "Did you mean 'harness'"),
+        ({"text": "gate: 80%"}, "a map of keys to values, or false"),
         ({"text": "a: {{x}} b"}, "unquoted {{name}}"),
         ({"text": "a: ! grep x"}, "leading !"),
         ({"text": "[" * 1_000_000}, "nested more"),
@@ -119,6 +121,22 @@ def test_every_problem_at_once(plan):
     }
     assert [problem.line for problem in caught.value.problems] == list(expected)
     assert all(expected[problem.line] in problem.message for problem in caught.value.problems)
+
+
+def test_must_reach_takes_any_spelling_of_a_python_package(plan, tmp_path):
+    (tmp_path / "acme_sdk-1.0-py3-none-any.whl").touch()
+    text = FILE.replace("persona: no", "must-reach: [Acme_SDK]") + "packages: ../*.whl"
+    assert plan(text).lanes[0].must_reach == ("acme-sdk",)
+
+
+def test_includes_and_defaults(plan, tmp_path):
+    (tmp_path / "evals/hidden").mkdir(parents=True)
+    (tmp_path / "evals/c.yml").write_text("prompt: Go.\nend-goal: {run: x, files: hidden}\nchecks: {b: B}")
+    [lane] = plan(
+        "include: ../evals/*.yml\ndefaults: {default-checks: no, checks: {a: A}}", variables={}
+    ).lanes
+    assert (lane.id, lane.checks[0].files) == ("c", tmp_path / "evals/hidden")
+    assert [check.slug for check in lane.checks] == ["end-goal", "a", "b"]
 
 
 def test_where_keeps_json_types(plan):
