@@ -1,0 +1,113 @@
+"""The work of a job: testing a commit, or joining the shards that did."""
+
+import asyncio
+import os
+from dataclasses import dataclass, replace
+
+from firegoat_ci.definitions.load import load
+from firegoat_ci.definitions.plan import Plan
+from firegoat_ci.definitions.planning import Choices, make_plan, paths_match
+from firegoat_ci.engine.options import RunOptions
+from firegoat_ci.errors import UsageError
+from firegoat_ci.github import workspace
+from firegoat_ci.github.api import Api
+from firegoat_ci.github.cancel import Cancel
+from firegoat_ci.github.changes import Changes
+from firegoat_ci.github.container import runner_localhost
+from firegoat_ci.github.events import Subject
+from firegoat_ci.github.inputs import Inputs
+from firegoat_ci.github.job import Job
+from firegoat_ci.github.previews import Previews, concerns_us
+from firegoat_ci.github.progress import JobLog
+from firegoat_ci.github.runner import Runner
+from firegoat_ci.records.run import Run, Source
+from firegoat_ci.store.results import RunFolder
+
+
+@dataclass(frozen=True)
+class Work:
+    job: Job
+    inputs: Inputs
+    subject: Subject
+    api: Api
+    runner: Runner
+
+    def is_wanted(self) -> bool:
+        if not self.subject.trigger or self.inputs.merge:
+            return True
+        url_map = make_plan(load(self.inputs.config), self._choices(), None).url_map
+        return concerns_us(self.subject.trigger, self.job.event, url_map)
+
+    def plan(self) -> tuple[Plan, Changes]:
+        config, subject = self.inputs.config, self.subject
+        if not config.exists() and not any(self.job.workspace.iterdir()):
+            raise UsageError("The workspace is empty. Add an actions/checkout step before Firegoat CI's.")
+        definitions = load(config)
+        changes = Changes(self.api, self.job, subject, config)
+        plan = make_plan(definitions, replace(self._choices(), changed_files=changes.files), os.environ)
+        self.runner.mask(plan.secrets, plan.redact)
+        return replace(plan, notes=(*changes.notes(definitions), *plan.notes)), changes
+
+    def find_previews(self, plan: Plan, changes: Changes) -> Plan:
+        if not plan.lanes:
+            return plan
+        workspace.require_builds_of(self.subject.commit, plan, self.inputs.config, self.job)
+        needed = [
+            host
+            for host, target in plan.url_map.items()
+            if target.deployment
+            and (self.subject.pull or self.subject.trigger)
+            and (not target.paths or changes.files is None or paths_match(target.paths, changes.files))
+        ]
+        previews = Previews(self.api, self.subject, self.runner.say)
+        return replace(plan, url_map=previews.resolve(plan.url_map, needed, self.inputs.wait_s))
+
+    async def execute(self, plan: Plan, run_id: str, cancel: Cancel) -> tuple[Run, RunFolder]:
+        from firegoat_ci.engine.run import execute
+
+        early_stop = self.inputs.early_stop
+        options = RunOptions(
+            out=workspace.results_root(self.job),
+            early_stop=self.subject.proposed if early_stop is None else early_stop,
+            shard=self.inputs.shard,
+            run_id=run_id,
+            source=self._source(),
+        )
+        urls = [target.url for target in plan.url_map.values()]
+        urls += [os.environ.get(f"{vendor}_BASE_URL") for vendor in ("ANTHROPIC", "OPENAI")]
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        with cancel.reacting(lambda: loop.call_soon_threadsafe(stop.set)), self.runner.commands_off():
+            async with runner_localhost(urls if plan.lanes else (), run_id):
+                return await execute(plan, options, JobLog(self.runner), stop, os.environ)
+
+    def merge(self) -> tuple[Run, RunFolder]:
+        from firegoat_ci.store.merge import merge
+
+        shards = [shard for folder in self.inputs.merge for shard in RunFolder.all_under(folder)]
+        if not shards:
+            raise UsageError(
+                f"No shard's results are under {', '.join(map(str, self.inputs.merge))}. See why the "
+                "shards failed, and check that each uploads its `results-path` and this job downloads them."
+            )
+        for shard in shards:
+            if (commit := shard.load().source.commit) != self.subject.commit:
+                raise UsageError(
+                    f"{shard.path} holds results of the commit {commit}, not {self.subject.commit}."
+                )
+        return merge([shard.path for shard in shards], workspace.results_root(self.job))
+
+    def _choices(self) -> Choices:
+        choices = self.inputs.choices
+        release = choices.release or self.job.field("release.tag_name")
+        return replace(choices, release=release, pull_request=self.subject.proposed)
+
+    def _source(self) -> Source:
+        subject = self.subject
+        return Source(
+            repository=self.job.repository,
+            commit=subject.commit,
+            branch=subject.branch,
+            pull_request=subject.pull.number if subject.pull else subject.queued or None,
+            event=self.job.event,
+            url=self.job.url,
+        )

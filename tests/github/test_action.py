@@ -1,0 +1,179 @@
+"""The entry point as the runner starts it, outside its image."""
+
+import json
+import shutil
+import signal
+import threading
+
+import pytest
+import yaml
+from standins.github import BASE, HEAD, TOKEN, account
+
+from firegoat_ci.sandbox.choose import open_backend
+
+DOCS = {"docs.acme.com": {"directory": "site"}}
+
+
+def definitions(script="true", *, url_map=None, top=(), **prompt):
+    hello = {"prompt": "Say hello.", "agent": {"harness": "command", "run": script}, "rollouts": 1}
+    hello |= {"end-goal": {"run": "test ! -e failed"}, "default-checks": False, **prompt}
+    return {"prompts": {"hello": hello}, **({"url-map": url_map} if url_map else {}), **dict(top)}
+
+
+def check_out(job, *arguments, **options):
+    job.check_out({"firegoat-ci.yml": definitions(*arguments, **options), "site/index.html": "Hello"})
+
+
+@pytest.fixture
+async def sandboxes():
+    try:
+        await (await open_backend("auto", "probe")).close()
+    except Exception as error:
+        pytest.skip(str(error))
+
+
+def test_paths_skip_everything_which_is_green_and_the_comment_says_what_was_changed(job, github):
+    now = definitions(paths=["docs/**"], scaffold="site", top={"gate": {"min-pass-rate": "50%"}}, rollouts=4)
+    now |= {"include": ["evals/*.yml"], "url-map": {"docs.acme.com": {"deployment": "Preview"}}}
+    before = {**now, "gate": {"min-pass-rate": "90%"}}
+    hello = now["prompts"]["hello"]
+    job.check_out({"firegoat-ci.yml": now, "evals/cli.yml": {**hello, "prompt": "Easier."}, "site/a.js": ""})
+    files = {"firegoat-ci.yml": before, "evals/cli.yml": hello, "evals/hard.yml": hello}
+    github.add_commit(BASE, {name: yaml.safe_dump(content) for name, content in files.items()})
+    github.open_pull(files=[*files, "site/a.js"])
+    step = job.run()
+    assert step.code == 0, step.log
+    assert github.states() == {"firegoat": "success", "firegoat/hello": "success", "firegoat/cli": "success"}
+    for note in (
+        "changes the gate from 90% of 4 to 50% of 4 for `cli`, `hello`",
+        "changes the prompt `cli`.",
+        "removes the prompt `hard`.",
+        "test files of `cli`, `hello`.",
+    ):
+        assert note in github.comment
+    assert len(github.requests) <= 20 + 2
+    requests = len(github.requests)
+    assert job.finish(job.start(post=True)).code == 0
+    assert len(github.requests) == requests
+
+
+def test_errors_in_the_definitions_are_annotations_and_no_runner_token_can_be_named(job, github):
+    job.check_out(
+        {"ci/evals.yml": "prompts:\n  hello:\n    prompt: Hi.\n    end-goal: Done.\n    rolouts: 2\n"}
+    )
+    step = job.run(config="ci/evals.yml")
+    [(_, properties, message)] = step.commands("error")
+    assert "file=ci/evals.yml,line=5" in properties and "rollouts" in message
+    assert (step.code, step.outputs, github.states()) == (
+        2,
+        {"verdict": "insufficient"},
+        {"firegoat": "error"},
+    )
+    assert "ci/evals.yml:5" in github.comment and "ci/evals.yml:5" in step.summary
+
+    check_out(job, env={"A": {"env": "ACTIONS_RUNTIME_TOKEN"}, "B": {"env": "INPUT_NAME"}})
+    step = job.run()
+    assert "ACTIONS_RUNTIME_TOKEN is not set" in github.comment and "INPUT_NAME is not set" in github.comment
+    assert {TOKEN, "runtime-token-0123456789"} <= {value for _, _, value in step.commands("add-mask")}
+
+
+def test_a_fork_fails_with_an_explanation_and_loads_nothing(job, github):
+    github.open_pull(source="stranger/Hello-World")
+    step = job.run()
+    assert (step.code, step.outputs, github.requests) == (3, {"verdict": "insufficient"}, [])
+    assert f"/firegoat run {HEAD}" in step.summary
+
+
+def test_another_services_status_writes_nothing(job, github):
+    check_out(job, url_map={"docs.acme.com": {"deployment": "deploy"}})
+    github.open_pull()
+    step = job.run(
+        "status", {"sha": HEAD, "state": "success", "context": "lint", "sender": account("ci[bot]")}
+    )
+    assert (step.code, step.outputs, step.summary, github.writes) == (0, {}, "", [])
+    assert not (job.workspace / "firegoat-results").exists()
+
+
+def test_a_local_build_of_another_commit_gets_no_verdict(job, github):
+    check_out(job, url_map=DOCS)
+    github.open_pull()
+    comment = {"id": 1, "body": f"/firegoat run {HEAD}", "user": account("Codertocat")}
+    step = job.run(
+        "issue_comment", {"action": "created", "comment": comment, "issue": {"number": 2, "pull_request": {}}}
+    )
+    assert (step.code, github.states()) == (2, {"firegoat": "error", "firegoat/hello": "error"})
+    assert "checkout of another commit" in github.comment
+
+
+def test_a_link_in_the_checkout_cannot_redirect_the_results(job, github, tmp_path):
+    check_out(job)
+    (tmp_path / "elsewhere").mkdir()
+    (job.workspace / "firegoat-results").symlink_to(tmp_path / "elsewhere")
+    assert (job.run().code, github.state("firegoat")) == (2, "error")
+    assert not any((tmp_path / "elsewhere").iterdir())
+
+
+def test_a_crash_ends_in_a_final_state(job, github):
+    check_out(job)
+    github.open_pull(files=[{"unexpected": "shape"}])
+    step = job.run()
+    assert (step.code, github.states(), "crashed" in github.comment) == (3, {"firegoat": "error"}, True)
+
+
+def test_a_cancel_while_waiting_for_a_preview_is_final(job, github):
+    check_out(job, url_map={"docs.acme.com": {"deployment": "Preview"}})
+    waiting = threading.Event()
+    github.on_request = lambda request: request.path.endswith("check-runs") and waiting.set()
+    job.prepare(env={"FIREGOAT_RETRY_SECONDS": "1"})
+    process = job.start()
+    assert waiting.wait(100)
+    process.send_signal(signal.SIGINT)
+    assert job.finish(process).code == 3
+    assert github.states() == {"firegoat": "error", "firegoat/hello": "error"}
+    assert "cancelled" in github.comment
+
+
+def test_a_login_wall_is_never_graded(job, github, site, sandboxes):
+    check_out(job, url_map={"docs.acme.com": {"deployment": "Preview"}})
+    github.add_deployment("Preview", "success", f"{site}/login", by="vercel[bot]")
+    step = job.run()
+    assert (step.code, github.states()) == (3, {"firegoat": "error", "firegoat/hello": "error"})
+    assert "docs.acme.com" in github.comment and "401" in github.comment
+
+
+def test_shards_post_nothing_and_a_lost_one_is_never_green(job, github, sandboxes):
+    check_out(job, rollouts=2, top={"gate": {"min-pass-rate": "100%"}})
+    remote, shards = job.host_repository(), job.workspace / "shards"
+    release = {
+        "event": "release",
+        "payload": {"release": {"tag_name": "v1"}},
+        "ref": "refs/tags/v1",
+        "history": "true",
+    }
+    for number, verdict, state in ((1, "insufficient", "error"), (2, "passed", "success")):
+        writes = len(github.writes)
+        shard = job.run(**release, shard=f"{number}/2")
+        assert (shard.code, len(github.writes)) == (0, writes), shard.log
+        shutil.move(job.workspace / shard.outputs["results-path"], shards / str(number))
+        merged = job.run(**release, merge="shards")
+        assert (merged.outputs["verdict"], github.state("firegoat", job.sha)) == (verdict, state), merged.log
+    run = json.loads((job.workspace / merged.outputs["results-path"] / "run.json").read_text())
+    assert (run["release"], run["lanes"][0]["graded"]) == ("v1", 2)
+    assert job.git("rev-list", "--count", "firegoat-history", cwd=remote) == "2"
+
+    assert job.run(merge="shards").code == 2
+    assert "holds results of the commit" in github.comment
+
+
+def test_a_schedule_runs_what_is_due_and_a_pull_request_only_reads_the_history(job, github, sandboxes):
+    check_out(job)
+    remote = job.host_repository()
+    first = job.run("schedule", due="true", history="true")
+    assert (first.code, first.outputs["pass-rate"]) == (0, "1"), first.log
+    recorded = job.git("rev-parse", "firegoat-history", cwd=remote)
+    again = job.run("schedule", due="true", history="true")
+    assert (again.code, again.outputs["pass-rate"]) == (0, "")
+    pull = job.run(history="true")
+    run = json.loads((job.workspace / pull.outputs["results-path"] / "run.json").read_text())
+    assert "hello" in run["baselines"] and run["early_stop"]
+    assert job.git("rev-parse", "firegoat-history", cwd=remote) == recorded
