@@ -1,7 +1,7 @@
 """What a vendor's harness adds to a rollout, beyond the binary's own time. The target is 0.5 s.
 
-The binary alone runs on the host, straight against the stand-in. A rollout's time is the extra time of a run
-with more rollouts, less that of a rollout whose agent does nothing.
+The binary alone runs on the host, straight against the stand-in. A rollout's time is from its record, less
+that of a rollout whose agent does nothing. Each figure is a median.
 """
 
 import asyncio
@@ -13,6 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
+# This script would hide the tests' folder of the same name.
+sys.path.remove(str(Path(__file__).resolve().parent))
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from harnesses.vendors import CLAUDE_CODE, CODEX, Run, Vendor
@@ -21,23 +23,20 @@ from support import FIREGOAT
 
 from firegoat_ci.agents import claude_code, codex
 from firegoat_ci.definitions.plan import AgentSpec
+from firegoat_ci.records.run import Run as RunRecord
 
 ENV = {k: v for k, v in os.environ.items() if not k.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_"))}
-REPEATS = 3
-EXTRA_ROLLOUTS = 4
+REPEATS = 7
 
 
-def seconds(argv: list[str], env: dict[str, str], definitions: str = "") -> float:
-    times = []
-    for _ in range(REPEATS):
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "firegoat-ci.yml").write_text(definitions)
-            started = time.perf_counter()
-            subprocess.run(
-                argv, cwd=folder, env={"HOME": folder} | env, input=b"Go.", capture_output=True, check=True
-            )
-            times.append(time.perf_counter() - started)
-    return statistics.median(times)
+def run(argv: list[str], env: dict[str, str], definitions: str = "") -> tuple[float, bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "firegoat-ci.yml").write_text(definitions)
+        started = time.perf_counter()
+        done = subprocess.run(argv, cwd=folder, env={"HOME": folder} | env, input=b"Go.", capture_output=True)
+        if done.returncode:
+            sys.exit(done.stderr.decode())
+        return time.perf_counter() - started, done.stdout
 
 
 def alone(vendor: Vendor, url: str, env: dict[str, str]) -> float:
@@ -57,7 +56,7 @@ def alone(vendor: Vendor, url: str, env: dict[str, str]) -> float:
         argv += ["exec", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]
         argv += [f"--config={setting}" for setting in settings]
     quiet = {"PATH": os.defpath, "IS_SANDBOX": "1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
-    return seconds([*argv, "--model", vendor.model], env | quiet)
+    return statistics.median(run([*argv, "--model", vendor.model], env | quiet)[0] for _ in range(REPEATS))
 
 
 def per_rollout(agent: str, backend: str, env: dict[str, str]) -> float:
@@ -66,9 +65,11 @@ budget: none
 prompts:
   go: {{prompt: Go., end-goal: {{run: "true"}}, default-checks: false, agent: {agent}}}
 """
-    argv = [FIREGOAT, "run", "--sandbox", backend, "--concurrency", "1", "--rollouts"]
-    few, many = (seconds([*argv, str(count)], ENV | env, definitions) for count in (1, 1 + EXTRA_ROLLOUTS))
-    return (many - few) / EXTRA_ROLLOUTS
+    argv = [FIREGOAT, "run", "--json", "--sandbox", backend, "--concurrency=1", f"--rollouts={REPEATS}"]
+    # The simulated user needs a key, though an agent that asks nothing never calls on it.
+    unused = {"ANTHROPIC_API_KEY": "unused", "ANTHROPIC_BASE_URL": env.get("OPENAI_BASE_URL", "")}
+    (lane,) = RunRecord.model_validate_json(run(argv, ENV | unused | env, definitions)[1]).lanes
+    return statistics.median((one.finished_at - one.started_at).total_seconds() for one in lane.rollouts)
 
 
 def main() -> None:
