@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 async def in_daemon_thread(work: Callable[[], T]) -> T:
-    """For a long download or build. Unlike `asyncio.to_thread`, it does not hold up the exit after a cancel."""
+    """For a long download or build. Unlike `asyncio.to_thread`, it holds up no exit after a cancel."""
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
 

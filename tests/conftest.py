@@ -2,7 +2,7 @@ import os
 
 from hypothesis import settings
 
-pytest_plugins = ["sandboxes"]
+pytest_plugins = ["sandboxes", "projects"]
 
 # No test may find a real key, or believe that it runs in a real job.
 for name in list(os.environ):

@@ -1,4 +1,4 @@
-"""Brings a sandbox to where the agent starts. A lane pays for its `setup` once, where a snapshot can hold it."""
+"""Brings a sandbox to where the agent starts. Where a snapshot can hold it, `setup` runs once a lane."""
 
 import asyncio
 
