@@ -19,6 +19,7 @@ from firegoat_ci.store.results import RunFolder
 @click.command("regrade")
 @click.argument("run")
 @options.config
+@click.option("--skip", metavar="SLUG", multiple=True, help="Leave a check out.")
 @click.option("--judge-model", metavar="MODEL", help="Instead of the definitions' judge.")
 @click.option("--budget", metavar="USD", help="For the judge, in US dollars, or `none`.")
 @click.option("--concurrency", type=int, help="Rollouts judged at once.")
@@ -27,6 +28,7 @@ from firegoat_ci.store.results import RunFolder
 def command(
     run: str,
     config: Path,
+    skip: tuple[str, ...],
     judge_model: str | None,
     budget: str | None,
     concurrency: int | None,
@@ -42,4 +44,4 @@ def command(
     definitions = load(config) if named or config.exists() else None
     plan = plan_for_run(definitions, old.load(), Choices(budget=budget, concurrency=concurrency))
     plan = replace(plan, judge_model=judge_model or plan.judge_model)
-    finish(*asyncio.run(regrade(old, plan, out)), as_json)
+    finish(*asyncio.run(regrade(old, plan, out, skip=skip)), as_json)

@@ -110,7 +110,8 @@ def _record(folder: RunFolder, question: Question) -> Iterator[terminal.Line]:
     """What the judge is first shown."""
     artifacts = folder.artifacts(question.rollout)
     rollout = next(rollout for rollout in folder.rollouts() if rollout.id == question.rollout)
-    yield from ["", terminal.Styled(f"{question.rollout} of {question.lane}", bold=True)]
+    yield ""
+    yield terminal.Styled(f"{question.rollout} of {question.lane}", bold=True)
     text = overview(Evidence("", artifacts, rollout.ending or "finished"), sources_of(artifacts))
     yield from (
         line if line.startswith("|") else terminal.Styled(line, dim=True) for line in text.split("\n")

@@ -1,7 +1,7 @@
 """Grading many rollouts that have no sandbox, into a new run."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from firegoat_ci.definitions.plan import Check, JudgeCheck, Plan, Secret
@@ -19,6 +19,21 @@ from firegoat_ci.redaction import Redactor
 from firegoat_ci.store.results import RunFolder, new_run_id
 
 Job = Callable[[], Awaitable[None]]
+
+
+def without(skip: Collection[str], checklists: Sequence[Sequence[Check]]) -> list[list[Check]]:
+    slugs = dict.fromkeys(check.slug for checks in checklists for check in checks)
+    if unknown := sorted(set(skip) - slugs.keys()):
+        raise UsageError(f"There is no check {unknown[0]!r} to skip. The checks are: {', '.join(slugs)}.")
+    kept = [[check for check in checks if check.slug not in skip] for checks in checklists]
+    if not all(any(check.required for check in checks) for checks in kept):
+        raise UsageError("With those checks skipped, no required check is left to decide an outcome.")
+    return kept
+
+
+def left_out(skip: Collection[str]) -> list[str]:
+    """The note that every report carries."""
+    return [f"Left out: {', '.join(sorted(set(skip)))}."] if skip else []
 
 
 class Bench:

@@ -1,7 +1,7 @@
 """Judging a stored run again, as a new run."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from firegoat_ci.definitions.default_checks import DEFAULT_CHECKS
 from firegoat_ci.definitions.hashing import data_hash
 from firegoat_ci.definitions.plan import Check, HumanCheck, JudgeCheck, Plan, RequestCheck, ToolCheck
 from firegoat_ci.errors import UsageError
-from firegoat_ci.evals.bench import Bench
+from firegoat_ci.evals.bench import Bench, left_out, without
 from firegoat_ci.evals.planning import variant_id
 from firegoat_ci.evals.review import apply_review
 from firegoat_ci.evals.score import EVENT, beyond_a_trace
@@ -31,7 +31,12 @@ class _Recorded(Check):
 
 
 async def regrade(
-    old: RunFolder, plan: Plan, out: Path, *, environ: Mapping[str, str] = os.environ
+    old: RunFolder,
+    plan: Plan,
+    out: Path,
+    *,
+    skip: Collection[str] = (),
+    environ: Mapping[str, str] = os.environ,
 ) -> tuple[Run, RunFolder]:
     """Lanes that the plan has get its checks. The others get the checks that they were graded with."""
     before, rollouts = old.load(), old.rollouts()
@@ -46,6 +51,7 @@ async def regrade(
         raise UsageError(
             f"No rollout of {before.id} got as far as its checks, so there is nothing to regrade."
         )
+    checks = dict(zip(checks, without(skip, list(checks.values())), strict=True))
     bench = Bench(plan, out, environ)
     bench.prepare(check for own in checks.values() for check in own)
     bare = before.source.event == EVENT
@@ -72,7 +78,11 @@ async def regrade(
             "digest": bench.folder.path.name,
             "baselines": {},
             "lanes": [_new_series(lane, bench.folder) for lane in before.lanes],
-            "notes": [f"Regraded from {before.id}: no agent ran.", *_kept_checks(lanes, current)],
+            "notes": [
+                f"Regraded from {before.id}: no agent ran.",
+                *left_out(skip),
+                *_kept_checks(lanes, current),
+            ],
         }
     )
     return await bench.work(run, [partial(grade_one, rollout) for rollout in rollouts])

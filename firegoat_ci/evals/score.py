@@ -8,7 +8,7 @@ from pathlib import Path
 from firegoat_ci.definitions.hashing import data_hash
 from firegoat_ci.definitions.plan import Check, Lane, Plan
 from firegoat_ci.errors import UsageError
-from firegoat_ci.evals.bench import Bench
+from firegoat_ci.evals.bench import Bench, left_out, without
 from firegoat_ci.evals.traces.files import Recorded
 from firegoat_ci.judge.evidence import Evidence, result_of
 from firegoat_ci.records.base import now
@@ -34,7 +34,7 @@ async def score(
     lane = plan.lanes[0]
     if lane.slots < len(traces):
         raise UsageError(f"{lane.id} was planned with {lane.slots} rollouts, for {len(traces)} traces.")
-    checks = _kept(lane, skip)
+    (checks,) = without(skip, [lane.checks])
     bench = Bench(plan, out, environ)
     bench.prepare(checks)
     beyond = {check.slug: result for check in checks if (result := beyond_a_trace(check))}
@@ -51,8 +51,7 @@ async def score(
     run = Run(
         id="", digest=bench.folder.path.name, source=Source(event=EVENT), lanes=[_lane(lane, series, traces)]
     )
-    run.notes = ["These are traces from production: no agent ran."]
-    run.notes += [f"Left out: {', '.join(sorted(skip))}."] if skip else []
+    run.notes = ["These are traces from production: no agent ran.", *left_out(skip)]
     run.notes += [
         f"{slug}: {result.reason} `--skip {slug}` scores without it." for slug, result in beyond.items()
     ]
@@ -63,16 +62,6 @@ def beyond_a_trace(check: Check) -> CheckResult | None:
     if check.kind not in _NEEDS:
         return None
     return result_of(check, "error", f"It cannot be applied to a trace: it needs {_NEEDS[check.kind]}.")
-
-
-def _kept(lane: Lane, skip: Collection[str]) -> list[Check]:
-    slugs = [check.slug for check in lane.checks]
-    if unknown := sorted(set(skip) - set(slugs)):
-        raise UsageError(f"{lane.id} has no check {unknown[0]!r}. It has: {', '.join(slugs)}.")
-    checks = [check for check in lane.checks if check.slug not in skip]
-    if not any(check.required for check in checks):
-        raise UsageError("With those checks skipped, no required check is left to decide an outcome.")
-    return checks
 
 
 def _lane(lane: Lane, fingerprint: str, traces: Sequence[Recorded]) -> LaneResult:

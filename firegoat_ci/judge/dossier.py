@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, Literal
 
 import orjson
@@ -42,6 +43,11 @@ class Source:
             cut = " (cut: `read` has it whole)" if text != passage.text else ""
             lines += [f"{passage.label}{cut}:", margin(text)]
         return "\n".join(lines)
+
+    def offset(self, passage: Passage, index: int) -> int:
+        """Where that character of a passage stands in the whole rendering."""
+        before = takewhile(lambda other: other is not passage, self.passages)
+        return len(replace(self, passages=(*before, replace(passage, text=passage.text[:index]))).render())
 
 
 def margin(text: str) -> str:

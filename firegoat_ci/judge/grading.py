@@ -10,7 +10,7 @@ from firegoat_ci.judge.request_check import request_check, was_served
 from firegoat_ci.judge.run_check import explained
 from firegoat_ci.judge.score import conclude
 from firegoat_ci.judge.tool_check import tool_check
-from firegoat_ci.records.rollout import END_GOAL, Artifacts, CheckResult, Rollout
+from firegoat_ci.records.rollout import Artifacts, CheckResult, Rollout
 
 __all__ = ["Judge", "grade", "needs_model"]
 
@@ -69,12 +69,12 @@ def _refuse_vacuous_pass(
     checks: Sequence[Check], results: dict[str, CheckResult], evidence: Evidence
 ) -> None:
     """An agent that was stopped passes only by a required check that shows something done."""
-    goal = results.get(END_GOAL)
+    goal = next((results[check.slug] for check in checks if check.required), None)
     if evidence.ending not in UNFINISHED or goal is None or goal.result != "pass":
         return
     if not any(check.required and _shows_work(check, evidence.artifacts) for check in checks):
         reason = f"Nothing shows that it had done the task when it was stopped.\n{goal.reason}"
-        results[END_GOAL] = goal.model_copy(update={"result": "fail", "reason": reason})
+        results[goal.slug] = goal.model_copy(update={"result": "fail", "reason": reason})
 
 
 def _shows_work(check: Check, artifacts: Artifacts) -> bool:

@@ -82,7 +82,8 @@ class Reader:
             for match in pattern.finditer(passage.text)
         )
         found = [
-            f"{source.name} ({source.about}), {passage.label}, near offset {match.start()}:\n"
+            f"{source.name} ({source.about}), {passage.label}, "
+            f"offset {source.offset(passage, match.start())}:\n"
             + margin(passage.text[max(match.start() - AROUND, 0) : match.start() + 2 * AROUND])
             for source, passage, match in islice(hits, skip, skip + HITS + 1)
         ]

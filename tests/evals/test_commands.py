@@ -83,6 +83,7 @@ def test_score_redacts_gates_and_never_passes_what_a_trace_cannot_show(cli, mode
     assert [rollout["outcome"] for rollout in rollouts_of(run)] == [None, "goal_not_met"]
     assert "cannot be applied to a trace" in rollouts_of(run)[0]["failure_reason"]
     assert cli("regrade latest --json", 3)["lanes"][0]["passed"] == 0
+    assert "Left out: safe" in cli(f"regrade {run['id']} --skip safe", 0)
     assert "Left out: safe" in cli("score good.jsonl --skip safe", 0)
     assert "bad.jsonl" in cli("score good.jsonl bad.jsonl --skip safe", 1)
     assert (
