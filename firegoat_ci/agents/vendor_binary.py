@@ -88,8 +88,9 @@ def _download(requirement: str, machine: str, destination: str, cancelled: threa
             with suppress(subprocess.TimeoutExpired):
                 said = pip.communicate(timeout=0.1)[0]
     if pip.returncode:
-        last_lines = " ".join(one_line(line, 240) for line in said.strip().splitlines()[-4:])
+        lines = [line for line in said.strip().splitlines() if "versions: " not in line]
+        last_lines = " ".join(one_line(line, 240) for line in lines[-4:])
         raise FiregoatError(
-            f"Could not fetch {requirement} for Linux on {machine}. agent.version must be a version of that "
-            f"package, and pip's index must be reachable. pip said: {last_lines}"
+            f"Could not fetch {requirement} for Linux on {machine}. Check pip's index, and that any "
+            f"agent.version is the package's version, not the binary's own. pip said: {last_lines}"
         )
