@@ -26,7 +26,7 @@ from firegoat_ci.store.reviews import Review, load_reviews, save_reviews
 class _Recorded(Check):
     """A check that is known only by its stored result."""
 
-    kind = "run"
+    kind = "tool"  # any kind whose pass grading takes as it is: it was vetted when it was stored
     result: CheckResult
 
 

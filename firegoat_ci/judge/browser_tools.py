@@ -17,7 +17,7 @@ from firegoat_ci.judge.tunnel import is_loopback
 from firegoat_ci.records.rollout import Artifacts
 from firegoat_ci.records.trace import ToolCall
 from firegoat_ci.redaction import Redactor
-from firegoat_ci.text import clip, one_line
+from firegoat_ci.text import clip, one_line, plain
 
 STEP_S = 30  # a page that never yields must not hold the rollout
 PAGE_TEXT = 12_000
@@ -115,7 +115,7 @@ class Visit:
         except (Error, TimeoutError):
             self.trouble = self.trouble or "The page does not respond."
         events, self._events = self._events, []
-        output = self._redactor.text("\n".join(filter(None, [self.trouble, *events, seen])))
+        output = self._redactor.text(plain("\n".join(filter(None, [self.trouble, *events, seen]))))
         self.trouble = one_line(self._redactor.text(self.trouble))
         return self._record(name, asked, clip(output, PAGE_TEXT), picture)
 

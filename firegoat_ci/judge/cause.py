@@ -21,7 +21,7 @@ _STEP = re.compile(r"(?:\$|\++) (\S.*)")  # as a prompt or `set -x` echoes a com
 _NAMED_ERROR = re.compile(r"(?:[\w.]+(?:Error|Exception)\b[^:]{0,40}|error|fatal|panic|curl): \S", re.I)
 _TROUBLE = re.compile(r"error|\bERR\b|fail|denied|not found|no such|cannot|invalid|unauthori|refused", re.I)
 _FILLER = re.compile(
-    r"\W*(?:(?:process )?exit(?:ed)?(?: with)?(?: code| status)?:? -?\d+)?\W*$"
+    r"\W*+(?:(?:process )?exit(?:ed)?(?: with)?(?: code| status)?:? -?\d+)?\W*$"
     r"|\[stopped before|at \S|Node\.js v|.*complete log of",
     re.I,
 )
@@ -66,12 +66,13 @@ def error_line(output: str) -> str:
 
 
 def failed_step(call: ToolCall) -> str:
+    """Agents word one command in many ways, so it is named only if a script echoed it, or it said nothing."""
     step, printed = _last_step(_last_lines(call.output))
-    command = call.arguments.get("command") or call.arguments.get("cmd")
-    if not step:
-        step = command.strip().partition("\n")[0] if isinstance(command, str) else ""
     error = steady(_telling(printed))
-    return f"`{steady(step or call.name, 70)}` failed{f': {error}' if error else ''}"
+    if error:
+        return f"`{steady(step, 70)}` failed: {error}" if step else error
+    command = call.arguments.get("command") or call.arguments.get("cmd")
+    return f"`{steady(step or (command if isinstance(command, str) else call.name), 70)}` failed"
 
 
 def cause_of(failed: CheckResult, ending: Ending | None, trace: Trace | None) -> str:
@@ -84,7 +85,11 @@ def cause_of(failed: CheckResult, ending: Ending | None, trace: Trace | None) ->
     if not calls or not calls[-1][1].is_error:
         return f"{name}: {why}"
     step = failed_step(calls[-1][1])
-    return f"{name}: {step}" if failed.slug == END_GOAL else f"{name}: {why.rstrip('.')}. Last, {step}"
+    return (
+        f"{name}: {step}"
+        if failed.slug == END_GOAL
+        else f"{name}: {why.rstrip('.')}. The agent's last error: {step}"
+    )
 
 
 def friction_in(artifacts: Artifacts) -> list[Friction]:

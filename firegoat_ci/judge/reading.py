@@ -11,7 +11,7 @@ from firegoat_ci.judge.dossier import Passage, Source, Weight, margin, sources_o
 from firegoat_ci.judge.evidence import Evidence
 from firegoat_ci.redaction import Redactor
 from firegoat_ci.sandbox.protocol import Sandbox, SandboxDied
-from firegoat_ci.text import clip
+from firegoat_ci.text import clip, plain
 
 PAGE = 16_000  # characters
 HITS = 30
@@ -115,7 +115,9 @@ class Reader:
             done = await self._sandbox().run(script, timeout_s=20, env={"WANTED": wanted.replace("\0", "")})
         except (OSError, SandboxDied) as error:
             raise ToolError("The workspace cannot be read any more.") from error
-        shown = margin(clip(self._redactor.text(done.output), PAGE)) if done.output else "Nothing found."
+        shown = (
+            margin(clip(self._redactor.text(plain(done.output)), PAGE)) if done.output else "Nothing found."
+        )
         return f"{shown}\n[It timed out, so there may be more.]" if done.timed_out else shown
 
     async def _file(self, path: str) -> Source:
@@ -126,7 +128,7 @@ class Reader:
             raise ToolError(f"{word(path)} is missing, is not a plain file, or is over 1 MB.") from error
         weight: Weight = "proof" if self._agent_touched(path) else "context"
         about = "as it is now" if weight == "proof" else "the agent never touched or named it"
-        text = self._redactor.text(content.decode(errors="replace"))
+        text = self._redactor.text(plain(content.decode(errors="replace")))
         return Source(f"file:{word(path)}", about, (Passage("content", text, weight),))
 
     def _agent_touched(self, path: str) -> bool:

@@ -35,7 +35,10 @@ def model():
 def cli(tmp_path, monkeypatch, model):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "firegoat-ci.yml").write_text(PROMPT)
-    for name, output in {"good": f"sent msg_42 as {SECRET}", "bad": "401 Unauthorized"}.items():
+    for name, output in {
+        "good": f"sent msg_42 as {SECRET[:9]}\x1b[0m{SECRET[9:]}",
+        "bad": "401 Unauthorized",
+    }.items():
         use = {"type": "tool_use", "id": "1", "name": "mcp__acme__send", "input": {"text": "hello"}}
         result = {"type": "tool_result", "tool_use_id": "1", "content": output, "is_error": name == "bad"}
         contents = [("user", "Send hello"), ("assistant", [use]), ("user", [result])]

@@ -140,17 +140,17 @@ async def test_an_agent_that_was_stopped_is_graded_on_what_it_left(ending):
         ),
         (
             "TypeError: acme.sent is not a function\n    at main (/w/a.js:{n})\n\nNode.js v20.1.0\n",
-            "`sh go.sh` failed: TypeError: acme.sent is not a function",
+            "TypeError: acme.sent is not a function",
         ),
         (
             "curl: (7) Failed to connect to localhost:4000{n} after {n} ms\n",
-            "`sh go.sh` failed: curl: (7) Failed to connect to localhost:… after …",
+            "curl: (7) Failed to connect to localhost:… after …",
         ),
     ],
 )
 async def test_the_same_fault_gives_the_same_cause(output, shown):
     for n in (1, 2):
-        rollout = await graded([request()], work(ran("sh go.sh", output.format(n=n), failed=True)))
+        rollout = await graded([request()], work(ran(f"sh go{n}.sh", output.format(n=n), failed=True)))
         assert rollout.cause == f"End goal not met: {shown}"
         assert [(f.description, f.turns) for f in rollout.friction] == [(shown, [2])]
 

@@ -158,7 +158,7 @@ async def test_a_long_trace_is_cut_with_marks_and_can_be_searched_and_read_whole
     assert "msg_42" not in first
     assert "turns are left out here" in first
     assert "characters left out" in first
-    assert searched.startswith("turn:702 (agent), result, offset 27063:")
+    assert searched.startswith("turn:702 (agent), result, offset 27060:")
     assert "| sent msg_42" in page
     assert page.endswith("read on from offset 36001.]")
 

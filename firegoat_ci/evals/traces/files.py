@@ -16,7 +16,7 @@ from firegoat_ci.models.stream import Json
 from firegoat_ci.records.atif import from_atif
 from firegoat_ci.records.rollout import Ending
 from firegoat_ci.records.trace import Trace
-from firegoat_ci.text import one_line
+from firegoat_ci.text import one_line, plain
 
 MAX_BYTES = 256 << 20
 _FORMATS = "ATIF, a Claude Code or Codex log, or OpenTelemetry spans as OTLP, Tempo or Jaeger JSON"
@@ -59,12 +59,18 @@ def parse_traces(content: bytes, name: str) -> list[Recorded]:
             f"{name} holds no messages or tool calls. Spans do only if message content is captured."
         )
     for recorded in found:
-        for turn in recorded.trace.turns:
-            for call in turn.calls:
-                call.images = []  # they are not in the file
-                # Numbers that JSON allows and our store does not, such as 2**70, become floats.
-                call.arguments = orjson.loads(to_json(call.arguments, inf_nan_mode="null"))
+        _tidy(recorded.trace)
     return found
+
+
+def _tidy(trace: Trace) -> None:
+    # Colour codes go before redaction, since one inside a secret would hide it.
+    for turn in trace.turns:
+        turn.text, turn.reasoning = plain(turn.text), plain(turn.reasoning)
+        for call in turn.calls:
+            call.output, call.images = plain(call.output), []  # pictures are not in the file
+            # Numbers that JSON allows and our store does not, such as 2**70, become floats.
+            call.arguments = orjson.loads(to_json(call.arguments, inf_nan_mode="null"))
 
 
 def _documents(text: str, name: str) -> list[Json]:
