@@ -149,3 +149,37 @@ def saved(made, out, make_artifacts=artifacts):
         folder.add(each, make_artifacts(each))
     folder.save(made)
     return folder
+
+
+def past_runs(weeks=16):
+    """Months of a product's life, the oldest first: it improves, a prompt is reworded, and docs break."""
+    dice = random.Random(7)
+    advice = {
+        "webhooks": [
+            ("Show how to verify a webhook's signature", "Agents guess the header's name and the hash."),
+            ("Document webhook signature verification", "The page names no header and no hash."),
+        ],
+        "paging": [("Explain cursor pagination in the list endpoint", "Agents stop at the first page.")],
+        "cli": [("Add a --no-input flag to `acme login`", "The prompt for a browser hangs in a sandbox.")],
+    }
+
+    def made(lane_id, name, chance, week, **fields):
+        marks = "".join("P" if dice.random() < chance else "F" for _ in range(20))
+        said = dice.choice(advice.get(lane_id.partition("@")[0], [ADVICE]))
+        each = {"advice": [said], "seed": week, "seconds": 95 - 2 * week + len(name)}
+        return lane(lane_id, marks, name=name, rollouts=each, **fields)
+
+    send, codex = "Send a first message", {"harness": "codex", "model": "gpt-5.5"}
+    for week in range(weeks):
+        reworded = {"fingerprint": "reworded"} if week >= 9 else {}
+        lanes = [
+            made("quickstart", send, 0.3 if week == weeks - 1 else 0.95, week),
+            made("quickstart/no-help", "Send with no help", 0.7 + week * 0.02, week),
+            made("quickstart~rival", f"{send} (rival)", 0.55, week),
+            made("quickstart~pigeon", f"{send} (pigeon)", 0.8, week),
+            made("webhooks", "Receive a webhook", 0.4 + week * 0.04, week, **reworded),
+            made("paging", "List every channel", 0.93, week, world="acme-api@4f9c21ab"),
+            made("cli@claude-code:claude-sonnet-5-6", "Deploy with the CLI", 0.96, week),
+            made("cli@codex:gpt-5.5", "Deploy with the CLI", 0.86, week, **codex),
+        ]
+        yield run(*lanes, day=7 * week, release=f"v1.{week // 4}.0" if week % 4 == 3 else None)

@@ -31,7 +31,7 @@ def statement(a_name: str, a: Sample, b_name: str, b: Sample) -> str:
         if a.pass_rate == b.pass_rate:
             return "No difference in pass rate was seen."
         gap = abs(a.pass_rate - b.pass_rate) * 100
-        return f"Too close to call: with {a.graded} and {b.graded} rollouts, a gap of {gap:.0f} points may be noise."
+        return f"Too close to call: with {a.graded} and {b.graded} rollouts, {gap:.0f} points may be noise."
     ahead, behind = (a_name, b_name) if a.pass_rate > b.pass_rate else (b_name, a_name)
     return f"{ahead} passes more often than {behind}, by more than noise."
 

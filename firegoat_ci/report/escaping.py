@@ -2,6 +2,7 @@
 
 import re
 
+from firegoat_ci.report.wording import code_parts
 from firegoat_ci.text import one_line
 
 _BREAK = "\u200b"
@@ -12,7 +13,7 @@ _LIVE = r"(?i)(?<=[@#])(?=\S)|(?<=:)(?=[\w/+-])|(?<=www)(?=\.)|(?<=\bgh)(?=-\d)"
 
 def prose(text: str, limit: int = 300) -> str:
     """One line of Markdown that shows as written, with `code` kept as code. Fit for a table's cell."""
-    parts = re.split(r"(?<!`)`([^`]+)`(?!`)", one_line(text, limit))
+    parts = code_parts(one_line(text, limit))
     return "".join(code(part, limit) if index % 2 else _escape(part) for index, part in enumerate(parts))
 
 

@@ -1,6 +1,8 @@
 """The plain words and figures that every report shares. Nothing here is escaped for any medium."""
 
+import re
 from collections import Counter
+from datetime import date
 
 from firegoat_ci.records.run import Baseline, Change, Gate, LaneResult, Run
 from firegoat_ci.text import count, one_line
@@ -41,6 +43,15 @@ def duration(seconds: float | None) -> str:
     if minutes >= 60:
         return f"{minutes // 60}h {minutes % 60:02}m"
     return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+
+
+def day(moment: date) -> str:
+    return f"{moment.day} {moment:%b %Y}"
+
+
+def code_parts(text: str) -> list[str]:
+    """Plain text and `code` by turns."""
+    return re.split(r"(?<!`)`([^`]+)`(?!`)", text)
 
 
 def figure(measure: str, value: float | None) -> str:

@@ -47,8 +47,11 @@ class History:
         self._write("advice", run.started_at, key, advice if advice.sightings else None)
         self._write("runs", run.started_at, key, PastRun.of(run, aside))
 
-    def holds(self, run_id: str) -> bool:
-        return quote(run_id, safe="") in self._files("runs")
+    def revision(self) -> tuple[int, ...]:
+        """Cheap, and changes with any write, so that what was worked out can be kept until then."""
+        roots = (self.folder, self.folder / REMOTE / REMOTE_FILES)
+        kinds = (root / kind for root in roots for kind in ("runs", "advice", "insights"))
+        return tuple(month.stat().st_mtime_ns for kind in kinds for month in sorted(kind.glob("*")))
 
     def baselines(self, run: Run) -> dict[str, Baseline]:
         """For each of the run's lanes: its baseline and what changed, or why it has none."""
