@@ -58,6 +58,10 @@ class Redactor:
     def text(self, text: str) -> str:
         return self._free_text.replace(text)
 
+    def known_values(self, text: str) -> str:
+        """Hides only the given secrets. For an agent's model, which must see tokens that it is issued."""
+        return self._known.replace(text)
+
     def value(self, value: Any) -> Any:
         """A redacted copy of anything JSON-like."""
         if isinstance(value, str):
@@ -126,9 +130,16 @@ class Redactor:
     def _structure(self) -> "_Finder":
         return _Finder(self._secrets, self._patterns, short_words=False)
 
+    @cached_property
+    def _known(self) -> "_Finder":
+        return _Finder(self._secrets, None, short_words=False)
+
 
 class _Finder:
-    def __init__(self, secrets: list[tuple[str, str]], patterns: Sequence[str], *, short_words: bool) -> None:
+    def __init__(
+        self, secrets: list[tuple[str, str]], patterns: Sequence[str] | None, *, short_words: bool
+    ) -> None:
+        """With no `patterns`, it looks for no well-known shapes either."""
         self.literals: dict[str, str] = {}  # spelling to name
         self.encoded: dict[str, str] = {}  # base64 and hex, which tools print wrapped
         # Text that any match holds, the pattern, the group to replace, and its name.
@@ -140,11 +151,14 @@ class _Finder:
                     self.literals |= dict.fromkeys(_spellings(part), name)
                 elif short_words:
                     self.shapes += [(word, _whole_word(word), 0, name) for word in _spellings(part)]
-        for start, rest in _TOKENS:
-            self.shapes.append((start, re.compile(f"{start}{_START.format(start)}(?:{rest})"), 0, "token"))
-        self.shapes.append(("PRIVATE KEY", re.compile(_PRIVATE_KEY), 0, "private-key"))
-        self.shapes.append(("@", re.compile(_PASSWORD), 1, "password"))
-        self.shapes += [("", re.compile(pattern), 0, "redacted") for pattern in patterns]
+        if patterns is not None:
+            for start, rest in _TOKENS:
+                self.shapes.append(
+                    (start, re.compile(f"{start}{_START.format(start)}(?:{rest})"), 0, "token")
+                )
+            self.shapes.append(("PRIVATE KEY", re.compile(_PRIVATE_KEY), 0, "private-key"))
+            self.shapes.append(("@", re.compile(_PASSWORD), 1, "password"))
+            self.shapes += [("", re.compile(pattern), 0, "redacted") for pattern in patterns]
         names = {name for name, _ in secrets} | {name for *_, name in self.shapes}
         self.markers = {f"[secret:{name}]": name for name in names}
 

@@ -80,7 +80,8 @@ class BuiltinAgent:
 
     async def _equip(self) -> None:
         job, model = self._job, self._job.spec.model or DEFAULT_MODEL
-        tools: list[Tool] = [shell_tool(job.sandbox.shell(job.env)), editor_tool(job.sandbox, job.redactor)]
+        shell = job.sandbox.shell(job.env, job.redactor.known_values)
+        tools: list[Tool] = [shell_tool(shell), editor_tool(job.sandbox, job.redactor)]
         notes: list[str] = []
         if job.spec.skills or job.spec.mcp_servers:
             from firegoat_ci.agents.builtin_extras import extras

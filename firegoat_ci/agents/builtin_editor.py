@@ -71,7 +71,7 @@ class _Editor:
                 raise
             return listing.output
         # Before any lines are picked or numbered, which would break up a secret of several lines.
-        lines = self._redactor.text(text).removesuffix("\n").split("\n")
+        lines = self._redactor.known_values(text).removesuffix("\n").split("\n")
         match span:
             case [int(first), int(last)] if 1 <= first <= len(lines) and (last == -1 or last >= first):
                 chosen = lines[first - 1 : None if last == -1 else last]

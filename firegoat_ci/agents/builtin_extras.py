@@ -47,13 +47,13 @@ async def extras(job: Assignment, held: AsyncExitStack) -> tuple[list[Tool], lis
         else:
             _add_tools(job, name, client, tools)
             if client.instructions.strip():
-                instructions = shown(client.instructions, job.redactor, _LONGEST_TEXT)
+                instructions = shown(client.instructions, job.redactor.known_values, _LONGEST_TEXT)
                 notes.append(f"The MCP server {name} gives these instructions:\n{instructions}")
     return list(tools.values()), notes
 
 
 def _trace(job: Assignment, text: str) -> None:
-    job.trace.add("system", shown(text, job.redactor, _LONGEST_TEXT))
+    job.trace.add("system", shown(text, job.redactor.text, _LONGEST_TEXT))
 
 
 def _add_tools(job: Assignment, server: str, client: McpClient, tools: dict[str, Tool]) -> None:
@@ -68,7 +68,7 @@ def _add_tools(job: Assignment, server: str, client: McpClient, tools: dict[str,
         if rules := {key: schema.pop(key) for key in ("oneOf", "anyOf", "allOf") if key in schema}:
             description += f"\nThe input must also match: {orjson.dumps(rules).decode()}"
         name = _free_name(f"mcp__{server}__{listed.name}", tools)
-        description = shown(description, job.redactor, _LONGEST_TEXT)
+        description = shown(description, job.redactor.known_values, _LONGEST_TEXT)
         tools[name] = Tool(
             name, description, {**schema, "type": "object"}, partial(_call, client, listed.name)
         )

@@ -50,19 +50,19 @@ class Toolbox:
             call.is_error = False
         except ToolFailed as failure:
             output = str(failure)
-        call.output = shown(output, self._redactor, LONGEST_OUTPUT)
-        return _result(call)
+        call.output = shown(output, self._redactor.text, LONGEST_OUTPUT)
+        return _result(call, shown(output, self._redactor.known_values, LONGEST_OUTPUT))
 
     def skip(self, block: Json, turn: Turn) -> Json:
-        return _result(_traced(block, turn, _NOT_RUN))
+        return _result(_traced(block, turn, _NOT_RUN), _NOT_RUN)
 
 
-def shown(text: str, redactor: Redactor, limit: int) -> str:
-    """Text from the sandbox, fit for the model and the trace."""
-    redacted = redactor.text(text)
+def shown(text: str, redact: Callable[[str], str], limit: int) -> str:
+    """Text from the sandbox, fit for the model or the trace."""
+    redacted = redact(text)
     readable = plain(redacted)
     # Taking out colour codes can join the halves of a secret.
-    return clip(redacted if readable == redacted else redactor.text(readable), limit)
+    return clip(redacted if readable == redacted else redact(readable), limit)
 
 
 def _traced(block: Json, turn: Turn, output: str) -> ToolCall:
@@ -73,8 +73,8 @@ def _traced(block: Json, turn: Turn, output: str) -> ToolCall:
     return call
 
 
-def _result(call: ToolCall) -> Json:
-    content = call.output if call.output.strip() else "(no output)"
+def _result(call: ToolCall, output: str) -> Json:
+    content = output if output.strip() else "(no output)"
     return {"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": call.is_error}
 
 

@@ -46,7 +46,7 @@ def command(preview: str | None, **flags: Any) -> None:
     """
     if preview or flags["as_json"]:
         finish(*_test(preview or "good", flags), flags["as_json"])
-    verdicts = []
+    verdicts: list[str] = []
     for name, title in _PREVIEWS.items():
         click.secho(f"\n{len(verdicts) + 1}. {title}", bold=True, err=True)
         run, folder = _test(name, flags)

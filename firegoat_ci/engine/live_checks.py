@@ -2,6 +2,7 @@
 
 from firegoat_ci.definitions.plan import BrowserCheck, RunCheck, WorldCheck
 from firegoat_ci.engine.attempt import Attempt
+from firegoat_ci.engine.setup import LaneSetup
 from firegoat_ci.judge.evidence import result_of
 from firegoat_ci.judge.run_check import run_check
 from firegoat_ci.records.rollout import CheckResult
@@ -10,14 +11,14 @@ from firegoat_ci.sandbox.supervised import SupervisedSandbox
 
 
 async def live_checks(
-    attempt: Attempt, sandbox: SupervisedSandbox, snapshot: str | None
+    attempt: Attempt, sandbox: SupervisedSandbox, setup: LaneSetup
 ) -> dict[str, CheckResult]:
     checks = attempt.lane.checks
     # The world comes first, before another check can change it.
     results = [attempt.world.check(c) for c in checks if isinstance(c, WorldCheck) and attempt.world]
     for check in checks:
         if isinstance(check, RunCheck) and check.env is not None:
-            results.append(await _in_fresh_sandbox(attempt, check, sandbox, snapshot))
+            results.append(await _in_fresh_sandbox(attempt, check, sandbox, setup))
         elif isinstance(check, RunCheck):
             results.append(await run_check(check, sandbox, attempt.env, attempt.trace))
         elif isinstance(check, BrowserCheck):
@@ -30,10 +31,10 @@ async def live_checks(
 
 
 async def _in_fresh_sandbox(
-    attempt: Attempt, check: RunCheck, sandbox: SupervisedSandbox, snapshot: str | None
+    attempt: Attempt, check: RunCheck, sandbox: SupervisedSandbox, setup: LaneSetup
 ) -> CheckResult:
     """Its own secrets go where nothing that the agent left running can read them."""
-    fresh = await attempt.start_sandbox(snapshot)
+    fresh = await setup.another(attempt)
     try:
         await sandbox.copy_workspace_to(fresh)
     except (OSError, SandboxDied) as error:

@@ -22,7 +22,6 @@ def outline(plan: Plan, options: RunOptions, run_id: str, redactor: Redactor) ->
         source=options.source,
         judge_model=plan.judge_model,
         early_stop=options.early_stop,
-        budget_usd=plan.budget_usd,
         previews=previews,
         notes=[*plan.notes, *notes],
         skipped=list(plan.skipped),

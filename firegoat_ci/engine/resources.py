@@ -128,6 +128,11 @@ async def _add_product(resources: Resources) -> None:
         packages = Packages(plan.packages)
         resources.product_handlers.append(packages)
         resources.package_names = list(packages.names)
+        known = {*plan.url_map, *packages.names}
+        if unknown := sorted({name for lane in plan.lanes for name in lane.must_reach} - known):
+            raise UsageError(
+                f"`must-reach` names {', '.join(unknown)}, but `packages` holds {', '.join(packages.names)}."
+            )
 
 
 def _add_worlds(resources: Resources) -> None:

@@ -57,7 +57,7 @@ async def _attempt(attempt: Attempt, setup: LaneSetup) -> None:
         before = await _tree(sandbox) if lane.scaffold or lane.setup or lane.image else {}
         ending = await work(attempt, sandbox)
         attempt.artifacts.diff = await _diff(attempt, sandbox, before)
-        decided = await live_checks(attempt, sandbox, setup.snapshot)
+        decided = await live_checks(attempt, sandbox, setup)
         evidence = Evidence(attempt.redactor.text(lane.task), attempt.evidence(), ending, sandbox)
         await grade(attempt.rollout, lane.checks, evidence, decided, attempt.judge)
         attempt.rollout.status = "completed"

@@ -36,6 +36,7 @@ async def execute(
     spent = sum(u.cost_usd or 0 for r in _rollouts(run) for u in (r.agent_usage, r.judge_usage))
     shards = run.shard[1] if run.shard else 1
     budget = Budget(None if plan.budget_usd is None else plan.budget_usd / shards, spent)
+    run.budget_usd = budget.limit_usd
 
     async def roll_out() -> None:
         heard = listener or Listener()

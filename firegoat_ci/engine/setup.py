@@ -35,6 +35,10 @@ class LaneSetup:
             raise Fault("setup", self._failures[-1].reason, passing=False)
         return await attempt.start_sandbox(self.snapshot)
 
+    async def another(self, attempt: Attempt) -> SupervisedSandbox:
+        """One more sandbox, as the agent found its own."""
+        return await (attempt.start_sandbox(self.snapshot) if self.snapshot else _set_up(attempt))
+
     async def _set_up_first(self, attempt: Attempt) -> SupervisedSandbox:
         try:
             sandbox = await _set_up(attempt)

@@ -80,7 +80,8 @@ class Backoff:
 
     def _delay(self, failure: CallFailed, failures: int) -> float:
         if not failure.passing:
-            raise Fault("model", str(failure), passing=False) from failure
+            # A key that is being rotated is refused for a moment, so its rollout is worth another try.
+            raise Fault("model", str(failure), passing=failure.status == 401) from failure
         if failures >= (ATTEMPTS_WHILE_DOWN if self._down else ATTEMPTS):
             self._down = True
             raise Fault("model", f"{failure} (tried {failures} times)", passing=True) from failure

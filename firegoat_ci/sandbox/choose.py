@@ -71,7 +71,7 @@ def _bubblewrap() -> Backend:
 
 class NoNetwork:
     async def resolve(self, query: bytes) -> bytes:
-        return b""
+        return query[:2] + b"\x81\x83" + query[4:]  # the query, marked as answered: no such name
 
     def accept(self, connection: asyncio.Transport, address: str, port: int) -> None:
         connection.abort()

@@ -7,6 +7,7 @@ import socket
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -48,7 +49,7 @@ class Docker:
         self._labels = labels_for(run_id)
         self._threads = ThreadPoolExecutor(_THREADS)
         self._volumes: dict[str, asyncio.Future[str]] = {}
-        self._with_volumes: set[str] = set()
+        self._configs: dict[str | None, dict[str, Any]] = {}  # of images and snapshots
         self._snapshots: list[str] = []
         self._running: set[SupervisedSandbox] = set()
         self._pending: set[asyncio.Future[Any]] = set()
@@ -60,8 +61,7 @@ class Docker:
         except ENGINE_ERRORS as error:
             raise docker_images.NoImage(f"Docker could not get an image: {one_line(str(error))}") from error
         image_id: str = found["Id"]
-        if (found.get("Config") or {}).get("Volumes"):
-            self._with_volumes.add(image_id)
+        self._configs[image_id] = found.get("Config") or {}
         return image_id
 
     async def start(self, spec: Spec, network: Network) -> SupervisedSandbox:
@@ -70,6 +70,9 @@ class Docker:
         tunnel = launch = None
         try:
             image = spec.image or await self.image(None)
+            spec = replace(
+                spec, image=image, workdir=spec.workdir or self._configs[image].get("WorkingDir") or "/"
+            )
             launch = self._call(self._launch, name, image, spec, await self._mounts(spec, image))
             _, tunnel = await asyncio.get_running_loop().create_connection(
                 lambda: Tunnel(network, streams), sock=await asyncio.shield(launch)
@@ -100,11 +103,13 @@ class Docker:
         return sandbox
 
     async def snapshot(self, sandbox: SupervisedSandbox) -> str | None:
-        if sandbox.spec.image in self._with_volumes:
+        config = self._configs[sandbox.spec.image]
+        if config.get("Volumes"):
             return None
 
         def commit() -> str:
             self._snapshots.append(image := self._api.commit(sandbox.name)["Id"])
+            self._configs[image] = config
             return str(image)
 
         try:

@@ -37,7 +37,7 @@ def obtain(api: docker.APIClient, image: str | Dockerfile | None) -> dict[str, A
         return _build(api, str(image.path), tag, path=str(image.path.parent), dockerfile=image.path.name)
     if not (found := _local(api, image)):
         _follow(f"pull the image {image}", lambda: api.pull(image, stream=True, decode=True))
-    return found or api.inspect_image(image)
+    return found or _inspect(api, image)
 
 
 def _default(api: docker.APIClient) -> dict[str, Any]:
@@ -52,9 +52,13 @@ def _default(api: docker.APIClient) -> dict[str, Any]:
     )
 
 
+def _inspect(api: docker.APIClient, image: str) -> dict[str, Any]:
+    return dict(api.inspect_image(image))  # type: ignore[no-untyped-call]
+
+
 def _local(api: docker.APIClient, image: str) -> dict[str, Any] | None:
     try:
-        return api.inspect_image(image)
+        return _inspect(api, image)
     except NotFound:
         return None
     except APIError as error:
@@ -63,7 +67,7 @@ def _local(api: docker.APIClient, image: str) -> dict[str, Any] | None:
 
 def _build(api: docker.APIClient, what: str, tag: str, **source: Any) -> dict[str, Any]:
     _follow(f"build {what}", lambda: api.build(tag=tag, forcerm=True, rm=True, decode=True, **source))
-    return api.inspect_image(tag)
+    return _inspect(api, tag)
 
 
 def _follow(action: str, begin: Callable[[], Iterable[Any]]) -> None:

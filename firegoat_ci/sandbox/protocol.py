@@ -85,7 +85,7 @@ class SharedFolder:
 @dataclass(frozen=True, kw_only=True)
 class Spec:
     image: str | None = None  # as `Backend.image` or `Backend.snapshot` returned it
-    workdir: str = "/workspace"
+    workdir: str = "/workspace"  # empty for the image's own
     limits: Limits = field(default_factory=Limits)
     shared: Sequence[SharedFolder] = ()
     trust: bytes = b""  # certificates in PEM form: all that it should trust, the run's CA last
@@ -123,7 +123,10 @@ class Sandbox(Protocol):
         A caller that gives `output` still has what was printed after a cancel.
         """
 
-    def shell(self, env: Mapping[str, str] | None = None) -> Shell: ...
+    def shell(
+        self, env: Mapping[str, str] | None = None, redact: Callable[[str], str] | None = None
+    ) -> Shell:
+        """`redact` takes the place of the spec's."""
 
     async def read(self, path: str, limit: int = 1 << 20) -> bytes:
         """A regular file's content. Raises `OSError` for anything else, or past `limit` bytes."""

@@ -12,6 +12,7 @@ from firegoat_ci.sandbox.protocol import Completed
 from firegoat_ci.sandbox.tunnel import Opened
 
 _MARK_LENGTH = 100
+_STATUS = re.compile(rb" (\d{1,3}) (\d{0,9})\n")
 
 
 class PipeShell:
@@ -66,11 +67,11 @@ class PipeShell:
             f' command printf \'%s %s %s\\n\' {nonce} "$__status" "${{__load##* }}" >&9; }} 2>/dev/null\n'
         )
         await process.write(line.encode(errors="replace"))
-        mark = re.compile(rb"%s (\d+) (\d*)\n" % nonce.encode())
         while data := await process.stdout.read(1 << 20):
             self._unread += data
-            if found := mark.search(self._unread):
-                output.add(self._unread[: found.start()])
+            at = self._unread.rfind(nonce.encode())
+            if at >= 0 and (found := _STATUS.match(self._unread, at + len(nonce))):
+                output.add(self._unread[:at])
                 self._unread, self._last_pid = self._unread[found.end() :], int(found[2] or 0)
                 return int(found[1])
             output.add(self._unread[:-_MARK_LENGTH])

@@ -107,8 +107,12 @@ class SupervisedSandbox:
             process.kill_soon()
             process.release()
 
-    def shell(self, env: Mapping[str, str] | None = None) -> PipeShell:
-        return PipeShell(lambda: self._spawn(["/bin/sh", "-c", _SHELL], env, None, True), self.spec.redact)
+    def shell(
+        self, env: Mapping[str, str] | None = None, redact: Callable[[str], str] | None = None
+    ) -> PipeShell:
+        return PipeShell(
+            lambda: self._spawn(["/bin/sh", "-c", _SHELL], env, None, True), redact or self.spec.redact
+        )
 
     async def read(self, path: str, limit: int = 1 << 20) -> bytes:
         return await self.ask("read", self._absolute(path), limit, limit=limit)

@@ -53,7 +53,7 @@ def _abandoned(thing: Any) -> bool:
     place, _, process = thing["Labels"].get(_OWNER_LABEL, "").partition(" ")
     pid, _, started = process.partition(" ")
     if place and place == _place() and pid.isdigit():
-        return _start_time(int(pid)) != started
+        return bool(_start_time(int(pid)) != started)
     return bool(time.time() - thing["Created"] > _LONGEST_RUN_S)
 
 

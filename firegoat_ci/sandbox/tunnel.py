@@ -157,7 +157,7 @@ class Opened:
             return
         self.stdin.write(data)
         if self._main.get_write_buffer_size():
-            drained = asyncio.ensure_future(self.stdin.drain())
+            drained: asyncio.Future[Any] = asyncio.ensure_future(self.stdin.drain())
             try:
                 await asyncio.wait([drained, self._code], return_when=asyncio.FIRST_COMPLETED)
             finally:

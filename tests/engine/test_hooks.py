@@ -78,7 +78,8 @@ def test_each_rollout_has_its_own_database_and_none_outlives_a_cancel(postgres, 
         "before-each": {"run": before, "env": ["PGPASSWORD"]},
         "after-each": {"run": after, "env": ["PGPASSWORD"]},
     }
-    agent = f'test -z "$PGPASSWORD"; echo $DATABASE_URL; {psql} $DATABASE_URL -c "create table mine ()"; sleep $NAP'
+    agent = f'test -z "$PGPASSWORD"; echo $DATABASE_URL; {psql} $DATABASE_URL -c "create table mine ()"'
+    agent += "; sleep $NAP"
     top = {"network": {"allow": [f"{host}:{port}"]}, "concurrency": 5}
     env = {"PGPASSWORD": ADMIN_PASSWORD}
 

@@ -4,6 +4,7 @@ import base64
 import json
 
 from projects import lanes, rollouts, scripted
+from standins.anthropic import ModelServer, bash, last_said, steps
 from standins.sites import Site
 from support import firegoat
 
@@ -161,3 +162,16 @@ def test_what_cannot_work_is_refused_before_anything_starts(project):
     for option in (("--shard", "3/2"), ("--var", "novalue"), ("--resume", "absent")):
         assert project.command(*option).returncode == 2
     assert not (project.path / "firegoat-results").exists()
+
+
+def test_the_agent_can_use_a_token_that_it_is_issued_and_the_trace_hides_it(project):
+    token = "sk_test_" + "a1B2" * 8
+    project.write("app/issued", token)
+    reuse = steps(
+        bash("cat issued; echo; echo $OWN"), lambda body: bash(f"echo '{last_said(body)}' > used"), "Done."
+    )
+    prompt = scripted("", "grep -f issued used; grep secret:OWN used", scaffold="app", env=["OWN"], agent={})
+    project.define({"p": prompt})
+    with ModelServer(reuse) as server:
+        run = project.run(env={**server.env, "OWN": "own-secret-value"})
+    assert token not in project.file_of(rollouts(run)[0], "trace.json")

@@ -96,7 +96,8 @@ async def test_a_lasting_failure_is_a_fault_at_once(meter, failure, said):
         with pytest.raises(Fault) as raised:
             await models.create(meter, **HELLO)
     assert said in raised.value.reason
-    assert (raised.value.kind, raised.value.passing, len(server.requests)) == ("model", False, 1)
+    assert (raised.value.kind, len(server.requests)) == ("model", 1)
+    assert raised.value.passing == (failure.status == 401)
 
 
 async def test_an_api_that_is_down_is_given_up_on_sooner_until_it_is_back(meter):

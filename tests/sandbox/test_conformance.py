@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+from firegoat_ci.cache import cached_folder
 from firegoat_ci.definitions.plan import Limits
 from firegoat_ci.sandbox import workspace
 from firegoat_ci.sandbox.choose import NoNetwork
@@ -21,7 +22,7 @@ async def out(sandbox, script, **options):
 async def running(sandbox, word):
     return await out(
         sandbox,
-        f"cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' ' | grep -o 'sleep [{word[0]}]{word[1:]}' | wc -l",
+        f"grep -saxz '{word}' /proc/[0-9]*/cmdline -l | wc -l",
     )
 
 
@@ -113,8 +114,8 @@ async def test_the_diff_shows_what_changed(sandbox):
     before = await workspace.read_tree(sandbox)
     await out(
         sandbox,
-        "sed -i s/2/two/ edited; sed -i s/^77$/x/ long; rm gone; echo hi > new; ln -s /etc/hosts link; mkfifo f;"
-        "mkdir node_modules; echo no > node_modules/x",
+        "sed -i s/2/two/ edited; sed -i s/^77$/x/ long; rm gone; echo hi > new; ln -s /etc/hosts link;"
+        "mkfifo f; mkdir node_modules; echo no > node_modules/x",
     )
     text = workspace.diff(before, await workspace.read_tree(sandbox))
     assert "-2\n+two\n" in text and "+++ b/new\n@@ -0,0 +1 @@\n+hi\n" in text
@@ -124,8 +125,6 @@ async def test_the_diff_shows_what_changed(sandbox):
 
 
 async def test_snapshots_copies_and_shared_folders(backend, tmp_path_factory):
-    from firegoat_ci.cache import cached_folder
-
     shared = SharedFolder(
         "test-tools-1", cached_folder("test-tools-1", lambda f: (f / "t").write_text("tool"))
     )

@@ -13,6 +13,7 @@ MAX_TREE_FILE_BYTES = 256 << 10
 MAX_TREE_BYTES = 8 << 20
 # Installed or generated, so no part of what the agent wrote.
 _NOT_WORK = {".git", "node_modules", "__pycache__", "site-packages", ".venv", "venv", ".next", ".cache"}
+_SYSTEM = {"/proc", "/sys", "/dev", "/.firegoat", "/usr", "/lib", "/var", "/etc"}  # if the workspace is /
 _MAX_VISITED = 20_000
 
 
@@ -66,7 +67,7 @@ def tree(root: str) -> None:
 
 
 def _walk(root: str) -> list[tuple[str, os.stat_result]]:
-    found = []
+    found: list[tuple[str, os.stat_result]] = []
     folders = [root]
     visited = 0
     # Breadth first, so that one huge folder does not crowd out the files beside it.
@@ -77,7 +78,7 @@ def _walk(root: str) -> list[tuple[str, os.stat_result]]:
                     return found
                 if not entry.is_dir(follow_symlinks=False):
                     found.append((entry.path, entry.stat(follow_symlinks=False)))
-                elif entry.name not in _NOT_WORK:
+                elif entry.name not in _NOT_WORK and entry.path not in _SYSTEM:
                     folders.append(entry.path)
         except OSError:
             continue
