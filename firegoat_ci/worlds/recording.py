@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +11,10 @@ from urllib.parse import parse_qsl
 
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
+
+from firegoat_ci.gateway.codings import inflate
+from firegoat_ci.gateway.handler import TooLarge
+from firegoat_ci.gateway.wire import Broken
 
 MAX_BODY = 256 << 20
 MAX_REQUEST_BODY = 16 << 20
@@ -132,10 +135,8 @@ def decoded(body: bytes, encoding: str, limit: int = MAX_BODY) -> bytes | None:
     """The body without its content encoding. Nothing if it is broken, too large or of another kind."""
     if not body or encoding.lower() in ("", "identity"):
         return body
-    inflater = zlib.decompressobj(wbits=47)  # gzip or zlib, by its header
-    with suppress(zlib.error):
-        whole = inflater.decompress(body, limit)
-        return whole if inflater.eof else None
+    with suppress(Broken, TooLarge):
+        return inflate(body, limit)
     return None
 
 
