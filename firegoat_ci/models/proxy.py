@@ -6,10 +6,9 @@ A reply is held back until it is whole, so that a call that breaks off is retrie
 import asyncio
 import re
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
-import orjson
 from multidict import CIMultiDict
 
 from firegoat_ci.errors import BudgetSpent, CostCapReached, Fault
@@ -18,6 +17,7 @@ from firegoat_ci.models.backoff import CallFailed
 from firegoat_ci.models.budget import Meter
 from firegoat_ci.models.client import Models
 from firegoat_ci.models.providers import KEY_VARIABLES, provider_of
+from firegoat_ci.models.proxy_errors import error_event, refusal_response
 from firegoat_ci.models.proxy_replies import ApiError, read_reply, without_usage_chunk
 from firegoat_ci.models.proxy_rules import Call, Refused, api_at, vet
 from firegoat_ci.text import one_line
@@ -72,7 +72,7 @@ class ModelProxy:
         try:
             call = await self._admit(request)
         except Refused as refusal:
-            return _refusal(refusal)
+            return refusal_response(refusal)
         task = asyncio.create_task(self._forward(request, call, onward))
         self._calls.add(task)
         task.add_done_callback(self._release)
@@ -123,7 +123,7 @@ class ModelProxy:
             task.cancel()
 
     def _outcome(self, task: "asyncio.Task[Response]") -> Response:
-        return _refusal(self._refusal) if task.cancelled() and self._refusal else task.result()
+        return refusal_response(self._refusal) if task.cancelled() and self._refusal else task.result()
 
     async def _kept_alive(self, task: "asyncio.Task[Response]", call: Call) -> AsyncIterator[bytes]:
         """Comments while the model works, since clients give up on a silent connection."""
@@ -133,7 +133,7 @@ class ModelProxy:
                 await asyncio.wait([task], timeout=self._keep_alive_s)
         response = self._outcome(task)
         body = await response.read(_LARGEST_REPLY)
-        yield body if response.status == 200 else _error_event(call, body)
+        yield body if response.status == 200 else error_event(call, body)
 
     async def _forward(self, request: Request, call: Call, onward: Onward) -> Response:
         headers = CIMultiDict(
@@ -150,7 +150,8 @@ class ModelProxy:
 
         async def attempt() -> Response:
             outgoing = Request("POST", "https", HOST, 443, path, headers=headers.copy(), body=call.body)
-            return await self._receive(call, await onward.send(outgoing, url))
+            with self._meter.listening(self._backoff.longest_delay_s) as heard:
+                return await self._receive(call, await onward.send(outgoing, url), heard)
 
         try:
             response = await self._backoff.run(self._meter, attempt)
@@ -162,17 +163,17 @@ class ModelProxy:
                 402, "The model is no longer available." if isinstance(reason, Fault) else str(reason)
             )
             self._end_access(refusal)
-            return _refusal(refusal)
+            return refusal_response(refusal)
         self._turns -= call.is_turn and response.status != 200
         return response
 
-    async def _receive(self, call: Call, response: Response) -> Response:
+    async def _receive(self, call: Call, response: Response, heard: Callable[[], None]) -> Response:
         """The reply for the agent, or `CallFailed`. Whatever tokens the API reported are metered."""
         if response.error:
             raise CallFailed(f"The connection to the model's API failed: {self._quoted(response.error)}")
         received = bytearray()
         try:
-            await _collect(response, received)
+            await _collect(response, received, heard)
         finally:
             body = bytes(received)
             reading = read_reply(call.api, response.status, call.streamed, body)
@@ -225,38 +226,14 @@ async def _seen_through(task: "asyncio.Task[Response]") -> AsyncIterator[None]:
         raise
 
 
-async def _collect(response: Response, received: bytearray) -> None:
+async def _collect(response: Response, received: bytearray, heard: Callable[[], None]) -> None:
     """What arrives before any break. Its content says whether the reply is whole."""
     if isinstance(response.body, bytes):
         received += response.body
         return
     with suppress(Exception):
         async for chunk in response.body:
+            heard()
             received += chunk
             if len(received) > _LARGEST_REPLY:
                 return
-
-
-def _refusal(refusal: Refused) -> Response:
-    """In a form that both vendors' clients read."""
-    kind = {401: "authentication_error", 402: "billing_error", 404: "not_found_error"}.get(refusal.status)
-    error = {
-        "type": kind or "invalid_request_error",
-        "message": f"Firegoat CI: {one_line(str(refusal), 500)}",
-    }
-    headers = CIMultiDict({"content-type": "application/json", "x-should-retry": "false"})
-    body = orjson.dumps({"type": "error", "error": error})
-    return Response(refusal.status, route="model", headers=headers, body=body)
-
-
-def _error_event(call: Call, body: bytes) -> bytes:
-    """An error that came after the stream had begun."""
-    error = {"type": "invalid_request_error", "message": body.decode(errors="replace")}
-    with suppress(ValueError, LookupError, TypeError):
-        error = orjson.loads(body)["error"]
-    kind, event = (
-        ("response.failed", {"response": {"error": error}})
-        if call.api == "responses"
-        else ("error", {"error": error})
-    )
-    return b"event: %s\ndata: %s\n\n" % (kind.encode(), orjson.dumps({"type": kind, **event}))

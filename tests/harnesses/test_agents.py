@@ -190,7 +190,7 @@ async def test_claude_code_is_waited_for_while_a_subagent_or_a_build_runs(start)
     delegate = anthropic.call("Agent", description="Help", prompt="SUBTASK", model="haiku")
     main = CLAUDE_CODE.plays(
         [build, delegate],
-        lambda body: "Built." if "Background command" in anthropic.last_said(body) else "Waiting.",
+        lambda body: "Built." if "(exit code 0)" in str(body["messages"]) else "Waiting.",
     )
     helper = CLAUDE_CODE.plays(Run("touch sub"), "Helped.")
     rig = await start(

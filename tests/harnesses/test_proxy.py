@@ -228,7 +228,7 @@ async def test_a_body_that_could_be_read_two_ways_is_refused(open_proxy):
 @pytest.mark.parametrize(
     ("api", "failure", "passing", "reason"),
     [
-        (MESSAGES, anthropic.Failure(401, f"bad key {anthropic.KEY}"), False, "Check ANTHROPIC_API_KEY"),
+        (MESSAGES, anthropic.Failure(401, f"bad key {anthropic.KEY}"), True, "Check ANTHROPIC_API_KEY"),
         (MESSAGES, anthropic.Failure(400, "Your credit balance is too low"), False, "account's credit"),
         (MESSAGES, anthropic.Failure(404, "model: claude-sonnet-5-6"), False, "Check the name"),
         (MESSAGES, anthropic.Failure(302, "Moved"), False, "302"),
@@ -237,7 +237,7 @@ async def test_a_body_that_could_be_read_two_ways_is_refused(open_proxy):
         (MESSAGES, anthropic.ERROR_EVENT, True, "Overloaded"),
         (MESSAGES, anthropic.CUT_STREAM, True, "whole reply"),
         (MESSAGES, anthropic.ENDS_EARLY, True, "whole reply"),
-        (RESPONSES, openai.Failure(401, "invalid_api_key", openai.KEY), False, "Check OPENAI_API_KEY"),
+        (RESPONSES, openai.Failure(401, "invalid_api_key", openai.KEY), True, "Check OPENAI_API_KEY"),
         (RESPONSES, openai.Failure(429, "insufficient_quota"), False, "account's credit"),
         (RESPONSES, openai.Failure(200, "insufficient_quota"), False, "account's credit"),
         (RESPONSES, openai.Failure(400, "model_not_found"), False, "Check the name"),
@@ -252,7 +252,7 @@ async def test_a_failing_api_is_a_fault(open_proxy, api, failure, passing, reaso
     fault = rig.proxy.stopped.result()
     assert isinstance(fault, Fault)
     assert (fault.kind, fault.passing, reason in fault.reason) == ("model", passing, True)
-    assert len(rig.server.requests) == (12 if passing else 1)
+    assert len(rig.server.requests) == (12 if passing and "API_KEY" not in reason else 1)
     assert [reply.status_code for reply in replies] == [402, 402]
     assert not any(key in fault.reason + replies[0].text for key in (anthropic.KEY, openai.KEY))
 
@@ -326,11 +326,11 @@ async def test_a_slow_reply_keeps_the_connection_alive(open_proxy, late, event):
         assert f"event: {event}" in [line async for line in lines]
 
 
-async def test_revoking_ends_the_calls_in_flight(open_proxy):
+async def test_a_call_that_hangs_is_off_the_agents_clock_and_ends_with_the_token(open_proxy):
     may_answer = threading.Event()
     rig = await open_proxy(MESSAGES, lambda body: may_answer.wait(20) and "Hi")
     asking = asyncio.create_task(rig.ask())
-    await until(lambda: rig.server.requests)
+    await until(lambda: rig.meter.waited_s > 0.1)
     rig.proxy.revoke()
     assert (await asking).status_code == 401
     may_answer.set()

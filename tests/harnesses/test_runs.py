@@ -44,8 +44,8 @@ def test_an_api_that_fails_a_third_of_its_calls_changes_nothing(tmp_path, quick_
         scenario.verify(tmp_path / "firegoat-results")
 
 
-@pytest.mark.parametrize(("failures", "attempts"), [(PASSING, 3), (REFUSED, 1)], ids=["down", "bad key"])
-def test_an_api_that_keeps_failing_leaves_rollouts_ungraded(tmp_path, backend_name, failures, attempts):
+@pytest.mark.parametrize("failures", [PASSING, REFUSED], ids=["down", "bad key"])
+def test_an_api_that_keeps_failing_leaves_rollouts_ungraded(tmp_path, backend_name, failures):
     def fails_after_one_answer(vendor, script):
         failing = itertools.cycle(failures[vendor.harness])
         return vendor.plays(script, lambda body: next(failing))
@@ -56,7 +56,7 @@ def test_an_api_that_keeps_failing_leaves_rollouts_ungraded(tmp_path, backend_na
     assert (result.returncode, run["verdict"]) == (3, "insufficient")
     for lane in run["lanes"]:
         assert (lane["graded"], lane["ungraded"]) == (0, 1)
-        assert [(one["status"], one["fault"]) for one in lane["rollouts"]] == [("failed", "model")] * attempts
+        assert [(one["status"], one["fault"]) for one in lane["rollouts"]] == [("failed", "model")] * 3
 
 
 def test_any_other_agent_can_use_the_proxy(tmp_path, quick_backend_name):
