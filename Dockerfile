@@ -5,8 +5,9 @@ FROM ${BASE}
 
 COPY . /
 
-# git, for the history branch, installs while pip works. Compiling whole libraries would double the build,
-# so only the modules that a run imports are compiled, by importing them.
+# - git, for the history branch, installs while pip works.
+# - The package is linked in with just its version, since a build back end would be one more download.
+# - Compiling whole libraries would double the build, so only what a run imports is compiled, by importing it.
 RUN set -e; \
     (command -v git || (apt-get update -qq && apt-get install -qq --no-install-recommends git \
         && rm -rf /var/lib/apt/lists/*)) >/dev/null & git=$!; \
@@ -14,10 +15,13 @@ RUN set -e; \
     python=/opt/firegoat/bin/python; \
     python3 -m pip --python $python install --quiet --disable-pip-version-check --no-cache-dir --no-compile \
         --no-deps --only-binary=:all: --require-hashes --requirement /locks/action.txt; \
-    ln -s /firegoat_ci /opt/firegoat/lib/python3*/site-packages/; \
+    cd /opt/firegoat/lib/python3*/site-packages; \
+    ln -s /firegoat_ci; \
+    mkdir firegoat_ci.dist-info; \
+    sed -n 's/^version = "\(.*\)"/Name: firegoat-ci\nVersion: \1/p' /pyproject.toml >firegoat_ci.dist-info/METADATA; \
     chmod +x /entrypoint.py /firegoat_ci/github/post.py; \
-    $python -I -m compileall -q /firegoat_ci/ & own=$!; \
     $python -I -c "import anthropic.resources.messages, genai_prices.data" & models=$!; \
-    $python -I -c "import actions_toolkit.core, aiohttp.web, click, cryptography.x509, dns.message, docker, \
-filelock, github, h2.connection, jinja2, markdown_it, pathspec, yaml"; \
-    wait $own; wait $models; wait $git
+    $python -I -m compileall -q /firegoat_ci/; \
+    $python -I -c "from firegoat_ci.github import action, recovery; import firegoat_ci.engine.run, \
+firegoat_ci.gateway.upstream, firegoat_ci.sandbox.docker, firegoat_ci.urlmap.preflight, filelock, pathspec"; \
+    wait $models; wait $git

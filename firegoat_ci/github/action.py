@@ -44,8 +44,8 @@ def main() -> int:
     except NotOurs as reason:
         runner.say(f"Nothing to do: {reason}.")
         return 0
-    except (FiregoatError, Cancelled) as error:
-        runner.error(Problem(str(error)))
+    except (Exception, Cancelled) as error:
+        runner.error(Problem(_explain(error, runner)))
         runner.outputs({"verdict": "insufficient"})
         return getattr(error, "exit_code", NO_VERDICT)
 
@@ -110,13 +110,13 @@ class Action:
         if remembers and run.lanes:
             with suppress(Cancelled), self.cancel.reacting(interrupt):
                 self.history.add_baselines(run)
-        results = folder.path.relative_to(self.job.workspace)
-        write_reports(run, folder)
-        workspace.hand_back(self.job, folder.path)
-        terminal.show(terminal.summary(run, results))
-        self.runner.outputs(_outputs(run, results))
-        self.runner.summary(markdown.render(run, limit=SUMMARY_LIMIT))
-        self._post(outcome.of_run(run, self.job.url))
+        final = outcome.of_run(run, self.job.url)
+        if self.cancel.requested:  # seconds are left, and a large report can take them all
+            self._post(final)
+            self._write_up(run, folder)
+        else:
+            self._write_up(run, folder)
+            self._post(final)
         if remembers:
             with suppress(Cancelled), self.cancel.reacting(interrupt):
                 self.history.record(run, self.subject)
@@ -126,12 +126,16 @@ class Action:
         self.runner.error(Problem(trouble))
         return NO_VERDICT if inputs.shard else EXIT_CODES[run.verdict]
 
+    def _write_up(self, run: Run, folder: RunFolder) -> None:
+        results = folder.path.relative_to(self.job.workspace)
+        self.runner.outputs(_outputs(run, results))
+        self.runner.summary(markdown.render(run, limit=SUMMARY_LIMIT))
+        write_reports(run, folder)
+        workspace.hand_back(self.job, folder.path)
+        terminal.show(terminal.summary(run, results))
+
     def _fail(self, error: BaseException) -> int:
-        message = str(error)
-        if not isinstance(error, FiregoatError | Cancelled):
-            self.runner.say("".join(traceback.format_exception(error)))
-            message = f"Firegoat CI crashed: {error!r}. The job's log has the details to report."
-        message = self.runner.redactor.text(message.replace(f"{self.job.workspace}/", ""))
+        message = _explain(error, self.runner).replace(f"{self.job.workspace}/", "")
         for problem in error.problems if isinstance(error, DefinitionError) else [Problem(message)]:
             file = problem.file and os.path.relpath(problem.file, self.job.workspace)
             self.runner.error(replace(problem, file=file))
@@ -153,6 +157,13 @@ class Action:
         # After a cancel or an error the post step has sandboxes to look for, too.
         if self.publisher.finish(final) and final.status.state != "error" and not self.cancel.requested:
             self.handover.path.unlink(missing_ok=True)
+
+
+def _explain(error: BaseException, runner: Runner) -> str:
+    if isinstance(error, FiregoatError | Cancelled):
+        return runner.redactor.text(str(error))
+    runner.say("".join(traceback.format_exception(error)))
+    return runner.redactor.text(f"Firegoat CI crashed: {error!r}. The job's log has the details to report.")
 
 
 def _shard_trouble(run: Run) -> str | None:

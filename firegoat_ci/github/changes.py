@@ -14,7 +14,7 @@ from firegoat_ci.definitions.planning import Choices
 from firegoat_ci.definitions.yaml_file import read_bytes
 from firegoat_ci.errors import FiregoatError
 from firegoat_ci.github import workspace
-from firegoat_ci.github.api import Api
+from firegoat_ci.github.api import Api, ApiError
 from firegoat_ci.github.events import Subject
 from firegoat_ci.github.job import Job
 from firegoat_ci.github.shapes import Blob, ChangedFile, Tree
@@ -28,19 +28,26 @@ class Changes:
     def __init__(self, api: Api, job: Job, subject: Subject, config: Path) -> None:
         self._api, self._job, self._subject, self._config = api, job, subject, Path(os.path.abspath(config))
         self._root = workspace.checkout_of(job, config)
-        listed = list(api.each(ChangedFile, f"pulls/{subject.pull.number}/files")) if subject.pull else []
-        names = [name for file in listed for name in (file.filename, file.previous_filename) if name]
+        listed = _list_files(api, subject)
+        names = [name for file in listed or () for name in (file.filename, file.previous_filename) if name]
         # Null where they are not all known, so that nothing is skipped.
-        self.files = names if subject.pull and len(listed) < MOST_LISTED else None
+        self.files = names if listed is not None and len(listed) < MOST_LISTED else None
         self._paths = {self._root / name for name in names}
 
     def notes(self, now: Definitions) -> list[str]:
+        """Raises `UsageError` if the checkout lacks changes that the sandboxes are made from."""
         touched = sorted(self._paths.intersection(now.files))
         if not workspace.holds(self._job, self._config, self._subject.commit):
+            if lanes := [lane for _, lane in self._material_changes(now)]:
+                raise workspace.wrong_checkout(
+                    self._job, self._subject.commit, f"the files of {_some(lanes)}"
+                )
             unused = f" Its changes to {self._listing(touched)} were not used." if touched else ""
             return [
                 f"The definitions came from the job's checkout, which is not of the commit tested.{unused}"
             ]
+        if self._subject.pull and self.files is None:
+            return ["This pull request's files could not all be listed, so it may change gates or prompts."]
         found: dict[str, list[str]] = {}
         lost = [path for path in self._paths if path.suffix in (".yml", ".yaml") and not path.exists()]
         try:
@@ -87,7 +94,7 @@ class Changes:
 
     def _material_changes(self, now: Definitions) -> Iterator[tuple[str, str]]:
         around = {folder for path in self._paths for folder in (path, *path.parents)}
-        for variant in now.variants:
+        for variant in sorted(now.variants, key=lambda variant: variant.id):
             checks = [
                 check for check in (variant.end_goal, *variant.checks.values()) if isinstance(check, RunCheck)
             ]
@@ -98,6 +105,13 @@ class Changes:
 
     def _listing(self, paths: list[Path]) -> str:
         return _some([f"`{path.relative_to(self._root)}`" for path in paths])
+
+
+def _list_files(api: Api, subject: Subject) -> list[ChangedFile] | None:
+    try:
+        return list(api.each(ChangedFile, f"pulls/{subject.pull.number}/files")) if subject.pull else None
+    except ApiError:  # GitHub also gives up on a diff that is too large
+        return None
 
 
 def _gate(definitions: Definitions, variant: Variant) -> str:

@@ -21,6 +21,7 @@ from firegoat_ci.github import forward
 from firegoat_ci.github.hosts import host_of, is_local
 
 if TYPE_CHECKING:
+    from docker import DockerClient
     from docker.models.containers import Container
 
 SHARED = "/github/home"
@@ -56,17 +57,18 @@ async def runner_localhost(urls: Iterable[str | None], run_id: str) -> AsyncIter
 async def _forward(stack: AsyncExitStack, own_id: str, ports: list[int], run_id: str) -> None:
     import docker
 
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=SHARED)))
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=SHARED, prefix=f".firegoat-{run_id}-")))
     greeting: asyncio.Future[forward.Stream] = asyncio.get_running_loop().create_future()
     lifeline = await asyncio.start_unix_server(
         lambda *ends: greeting.set_result(ends), folder / forward.LIFELINE
     )
     stack.callback(lifeline.close)
     try:
-        own = stack.enter_context(closing(docker.from_env())).containers.get(own_id)
+        client = stack.enter_context(closing(docker.from_env()))
+        own = client.containers.get(own_id)
         if own.attrs["HostConfig"]["NetworkMode"] == "host":
             return
-        sibling = await asyncio.to_thread(_start_sibling, own, folder, ports, run_id)
+        sibling = await asyncio.to_thread(_start_sibling, client, own, folder, ports, run_id)
         stack.callback(remove, sibling)
         reader, writer = await asyncio.wait_for(greeting, 60)
     except (docker.errors.DockerException, TimeoutError) as error:
@@ -81,16 +83,20 @@ async def _forward(stack: AsyncExitStack, own_id: str, ports: list[int], run_id:
             "step, in the background, and wait until it answers. In a job with `container:`, use `services:`."
         )
     for port in ports:
-        connect = partial(asyncio.open_unix_connection, folder / str(port))
-        stack.callback((await asyncio.start_server(partial(forward.carry, connect), "localhost", port)).close)
+        carry = partial(forward.carry, partial(asyncio.open_unix_connection, folder / str(port)))
+        stack.callback((await asyncio.start_server(carry, "127.0.0.1", port)).close)
+        with suppress(OSError):  # containers often have no IPv6
+            stack.callback((await asyncio.start_server(carry, "::1", port)).close)
 
 
-def _start_sibling(own: "Container", folder: Path, ports: list[int], run_id: str) -> str:
+def _start_sibling(
+    client: "DockerClient", own: "Container", folder: Path, ports: list[int], run_id: str
+) -> str:
     from firegoat_ci.sandbox.sweep import labels_for
 
     # The engine resolves a mount's source on the host.
     source = next(mount["Source"] for mount in own.attrs["Mounts"] if mount["Destination"] == SHARED)
-    sibling = own.client.containers.run(
+    sibling = client.containers.run(
         own.attrs["Image"],
         entrypoint=[sys.executable, "-I", "-m", forward.__name__, "/sockets", *map(str, ports)],
         volumes=[f"{source}/{folder.name}:/sockets"],

@@ -49,9 +49,11 @@ def find_subject(job: Job, api: Api, name: str) -> Subject:
         return _commanded(job, api)
     subject = _automatic(job, api, name)
     pull = subject.pull
+    # A schedule's actor is whoever last edited the workflow.
+    actor = job.actor if job.event != "schedule" else None
     if pull and pull.from_fork:
         why = "This pull request comes from a fork, and code from a fork does not run with secrets"
-    elif DEPENDABOT in (job.actor, pull and pull.user and pull.user.login):
+    elif DEPENDABOT in (actor, pull and pull.user and pull.user.login):
         why = (
             "This change comes from Dependabot, and dependencies that nobody has read do not run with secrets"
         )

@@ -83,7 +83,7 @@ class Announcement:
     @classmethod
     def of_check(cls, check: CheckRun) -> "Announcement":
         found = _URL_IN_SUMMARY.search(check.output.summary or "")
-        state: State = _STATES.get(check.conclusion, "failed") if check.conclusion else "pending"
+        state: State = _STATES.get(check.conclusion, "gone") if check.conclusion else "pending"
         poster = Account(login=f"{check.app.slug}[bot]", type="Bot") if check.app else None
         return cls(check.name, state, found[1] if found else None, poster)
 

@@ -57,7 +57,11 @@ def require_builds_of(commit: str, plan: Plan, config: Path, job: Job) -> None:
         if target.directory or is_local(host_of(target.url)):
             builds[host] = target.directory or config
     if foreign := [name for name, path in builds.items() if not holds(job, path, commit)]:
-        raise UsageError(
-            f"This job is to test {commit}, but {', '.join(foreign)} would come from a checkout of another "
-            f"commit. On `{job.event}`, give actions/checkout that commit as its `ref`."
-        )
+        raise wrong_checkout(job, commit, ", ".join(foreign))
+
+
+def wrong_checkout(job: Job, commit: str, what: str) -> UsageError:
+    return UsageError(
+        f"This job is to test {commit}, but {what} would come from a checkout of another commit. "
+        f"On `{job.event}`, give actions/checkout that commit as its `ref`."
+    )

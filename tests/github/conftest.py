@@ -56,6 +56,7 @@ def site():
     class Page(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(401 if "login" in self.path else 200)
+            self.send_header("WWW-Authenticate", "Basic")
             self.end_headers()
             self.wfile.write(f"the preview, with {self.headers['x-bypass']}".encode())
 

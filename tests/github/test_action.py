@@ -1,6 +1,7 @@
 """The entry point as the runner starts it, outside its image."""
 
 import json
+import os
 import shutil
 import signal
 import threading
@@ -33,8 +34,9 @@ async def sandboxes():
 
 
 def test_paths_skip_everything_which_is_green_and_the_comment_says_what_was_changed(job, github):
-    now = definitions(paths=["docs/**"], scaffold="site", top={"gate": {"min-pass-rate": "50%"}}, rollouts=4)
+    now = definitions(paths=["docs/**"], top={"gate": {"min-pass-rate": "50%"}}, rollouts=4)
     now |= {"include": ["evals/*.yml"], "url-map": {"docs.acme.com": {"deployment": "Preview"}}}
+    now["defaults"] = {"scaffold": "site"}
     before = {**now, "gate": {"min-pass-rate": "90%"}}
     hello = now["prompts"]["hello"]
     job.check_out({"firegoat-ci.yml": now, "evals/cli.yml": {**hello, "prompt": "Easier."}, "site/a.js": ""})
@@ -94,15 +96,43 @@ def test_another_services_status_writes_nothing(job, github):
     assert not (job.workspace / "firegoat-results").exists()
 
 
-def test_a_local_build_of_another_commit_gets_no_verdict(job, github):
-    check_out(job, url_map=DOCS)
-    github.open_pull()
+@pytest.mark.parametrize(
+    "local",
+    [{"url_map": DOCS}, {"top": {"packages": ["site/*.html"]}}, {"scaffold": "site"}],
+    ids=["directory", "packages", "scaffold"],
+)
+def test_a_local_build_of_another_commit_gets_no_verdict(job, github, local):
+    check_out(job, **local)
+    github.open_pull(files=["site/index.html"])
     comment = {"id": 1, "body": f"/firegoat run {HEAD}", "user": account("Codertocat")}
-    step = job.run(
-        "issue_comment", {"action": "created", "comment": comment, "issue": {"number": 2, "pull_request": {}}}
-    )
-    assert (step.code, github.states()) == (2, {"firegoat": "error", "firegoat/hello": "error"})
+    issue = {"number": 2, "pull_request": {}}
+    step = job.run("issue_comment", {"action": "created", "comment": comment, "issue": issue})
+    assert (step.code, set(github.states().values())) == (2, {"error"})
     assert "checkout of another commit" in github.comment
+
+
+def test_a_command_tests_a_forks_commit_once_it_is_checked_out(job, github, sandboxes):
+    check_out(job, "curl -fsS https://docs.acme.com | grep Hello || touch failed", url_map=DOCS)
+    head, job.sha = job.sha, BASE
+    github.open_pull(head=head, source="stranger/Hello-World")
+    if os.geteuid() == 0:  # as on a runner, the checkout is another user's
+        for path in (job.workspace, job.workspace / ".git"):
+            os.chown(path, 1001, -1)
+    comment = {"id": 1, "body": f"/firegoat run {head}", "user": account("Codertocat")}
+    issue = {"number": 2, "pull_request": {}}
+    step = job.run("issue_comment", {"action": "created", "comment": comment, "issue": issue})
+    assert (step.code, github.states(head)) == (0, {"firegoat": "success", "firegoat/hello": "success"})
+
+
+def test_files_that_cannot_be_listed_skip_nothing(job, github, site, sandboxes):
+    check_out(
+        job, paths=["docs/**"], url_map={"docs.acme.com": {"deployment": "Preview", "paths": ["docs/**"]}}
+    )
+    github.open_pull(files=[f"src/{number}.js" for number in range(3100)])
+    github.add_deployment("Preview", "success", site, by="vercel[bot]")
+    step = job.run()
+    assert (step.code, step.outputs["pass-rate"]) == (0, "1"), step.log
+    assert site in github.comment and "could not all be listed" in github.comment
 
 
 def test_a_link_in_the_checkout_cannot_redirect_the_results(job, github, tmp_path):

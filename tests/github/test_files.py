@@ -5,11 +5,13 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
 import yaml
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from support import ROOT
 
 from firegoat_ci.errors import UsageError
@@ -68,6 +70,20 @@ def test_the_images_lock_has_the_tested_versions_and_no_extras():
         not {Requirement(line).name for extra in project["optional-dependencies"].values() for line in extra}
         & names
     )
+
+
+def test_the_images_lock_has_every_library_that_a_run_imports():
+    locked = set(re.findall(r"^([\w.-]+)==", (ROOT / "locks/action.txt").read_text(), re.M))
+    provided = {
+        module
+        for module, names in packages_distributions().items()
+        if locked.intersection(map(canonicalize_name, names))
+    }
+    fronts = {"cli", "server", "evals", "suites", "demo", "scaffolds"}
+    sources = [path for path in ROOT.glob("firegoat_ci/*/*.py") if path.parent.name not in fronts]
+    statement = re.compile(r"^ *(?:from (\w+)[\w.]* import |import (\w+)[\w.]*$)", re.M)
+    imported = {a or b for path in sources for a, b in statement.findall(path.read_text())}
+    assert imported - provided - sys.stdlib_module_names <= {"firegoat_ci", "playwright"}
 
 
 def test_inputs_as_people_type_them():

@@ -9,6 +9,7 @@ import time
 import docker
 import pytest
 from filelock import FileLock
+from standins.anthropic import KEY, ModelServer, bash, steps
 from standins.github import GitHub
 from support import ROOT, SHARED
 
@@ -51,11 +52,17 @@ def containers_of(engine, run_id):
     return engine.api.containers(all=True, filters={"label": f"firegoat-ci.run={run_id}"})
 
 
-def test_a_pull_request_from_event_to_verdict(engine, job, github, site):
+@pytest.fixture
+def model():
+    with ModelServer(steps(bash("curl -fsS https://docs.acme.com/ > page"), "Done.")) as server:
+        yield server
+
+
+def test_a_pull_request_from_event_to_verdict(engine, job, github, site, model):
     definitions = {
         "url-map": {"docs.acme.com": {"headers": {"x-bypass": {"env": "BYPASS"}}}},
         "prompts": {
-            "reads": prompt("curl -fsS https://docs.acme.com/ > page", "grep 'the preview' page", rollouts=2),
+            "reads": prompt("", "grep 'the preview' page", rollouts=2, agent={"harness": "builtin"}),
             "breaks": prompt(
                 "true", f"{HOSTILE}; echo $ACME; false", env=["ACME"], rollouts=20, concurrency=1
             ),
@@ -69,7 +76,8 @@ def test_a_pull_request_from_event_to_verdict(engine, job, github, site):
     example = SHARED / "data/github/events/pull_request.synchronize.json"
     job.prepare(
         payload=json.loads(example.read_text()) if example.exists() else None,
-        env={"ACME": SECRET, "BYPASS": "bypass-0123456789"},
+        env={"ACME": SECRET, "BYPASS": "bypass-0123456789", "ANTHROPIC_BASE_URL": model.url},
+        anthropic_api_key=KEY,
         inside=True,
         url_map=f"docs.acme.com={site}",
     )
@@ -85,7 +93,8 @@ def test_a_pull_request_from_event_to_verdict(engine, job, github, site):
     results = job.workspace / step.outputs["results-path"]
     run = json.loads((results / "run.json").read_text())
     assert (run["sandbox"], run["id"]) == ("docker", step.outputs["run-id"])
-    assert step.outputs | {"verdict": "failed", "pass-rate": "0.6666", "cost": "0.0000"} == step.outputs
+    assert step.outputs | {"verdict": "failed", "pass-rate": "0.6666"} == step.outputs
+    assert float(step.outputs["cost"]) == pytest.approx(run["cost_usd"], abs=1e-4) and run["cost_usd"] > 0
     assert {"junit.xml", "report.html", "summary.md"} <= {path.name for path in results.iterdir()}
     assert {path.stat().st_uid for path in (results.parent, *results.parent.rglob("*"))} == {OWNER}
     assert "docs.acme.com" in github.comment and "docs.acme.com" in step.summary
@@ -100,7 +109,11 @@ def test_stopping_the_job_keeps_what_finished_and_leaves_nothing_behind(engine, 
     job.check_out({"firegoat-ci.yml": {"prompts": prompts}})
     job.prepare(inside=True)
     process = job.start_container(IMAGE)
-    assert any("quick #1 succeeded" in line for line in process.stdout)
+    log = ""
+    while "quick #1 succeeded" not in log:
+        line = process.stdout.readline()
+        assert line, log
+        log += line
     process.send_signal(how)  # a kill reaches only the `docker` command, and the container lives on
     sent = time.monotonic()
     job.finish(process)
