@@ -38,6 +38,7 @@ def command() -> None:
 @click.argument("ids", nargs=-1, metavar="[ID...]")
 @_hosts
 @_replace
+@options.config
 @run_options
 def record(name: str, ids: tuple[str, ...], hosts: tuple[str, ...], afresh: bool, **flags: Any) -> None:
     """Run prompts against the real systems, and keep what those answered as the world NAME.
@@ -82,12 +83,11 @@ def import_(
     as_json: bool,
 ) -> None:
     """Add to the world NAME from HAR files or past runs (a folder, an id or `latest`)."""
-    from firegoat_ci.definitions.pairs import parse_pairs
     from firegoat_ci.worlds.importing import move, read_source
 
     folder, skipped = _folder(name, config), Counter[str]()
     exchanges = [exchange for source in sources for exchange in read_source(source, out, skipped)]
-    move(exchanges, parse_pairs("\n".join(moves), "--move"))
+    move(exchanges, moves)
     patterns = _top_key(config, "redact") or []
     _store(
         folder,
@@ -171,8 +171,6 @@ def _live_plan(folder: Path, ids: Sequence[str], flags: Mapping[str, Any]) -> "P
     from firegoat_ci.definitions.load import load
     from firegoat_ci.definitions.planning import make_plan
 
-    if flags["dry_run"]:
-        raise UsageError("A recording needs a real run. To see the lanes, use `firegoat-ci run --dry-run`.")
     choices = choices_from(ids, flags)
     # One at a time, so that each request's replies are stored in the order that one agent saw them.
     choices = replace(

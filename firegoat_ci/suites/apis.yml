@@ -47,7 +47,7 @@ storage:
   about: rents out block storage
   owner: project
   item: volume
-  words: {owner: project_id, title: label, amount: size_mib, day: created_on, open: attached, closed: detached}
+  words: {owner: project_id, title: display_name, amount: size_mib, day: created_on, open: attached, closed: detached}
   close: detach
   legacy: {amount: size_gib, factor: 1024}
   titles: [Database, Build cache, Logs, Backups, Uploads, Search index]

@@ -89,7 +89,7 @@ def _spread(entries: list[Entry], size: int) -> list[Entry]:
 
 def write_suite(entries: Sequence[Entry], folder: Path, proving_agent: str | None = None) -> Path:
     """Returns the path of its firegoat-ci.yml."""
-    shutil.copytree(_REFERENCE, folder / "reference", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(_REFERENCE, folder / "solutions/reference", ignore=shutil.ignore_patterns("__pycache__"))
     prompts = {entry.id: _write_scenario(entry, folder, proving_agent) for entry in entries}
     defaults = {"default-checks": False, "rollouts": 1, "timeout": "10m"}
     return _write_yaml(folder / "firegoat-ci.yml", {"defaults": defaults, "prompts": prompts})
@@ -105,10 +105,11 @@ def _write_scenario(entry: Entry, folder: Path, proving_agent: str | None) -> di
     setting = f"Use {api.product}, whose docs are at https://{api.docs}.{key} Change nothing else."
     checks = [{"world": "goal"}]
     if s.answer is not None:
-        checks.insert(0, {"run": _answer_check(s.answer, s.answer_in_order)})
+        arguments = shlex.join(["in-order" if s.answer_in_order else "any-order", *s.answer])
+        checks.insert(0, {"run": f"python3 -I reference/check_answer.py {arguments}", "files": "solutions"})
     if s.answer_is_key:
-        verify = _solver("check_key", s, "$PWD")
-        checks.append({"run": f'{api.key_variable}="$(cat answer.txt)" {verify}', "files": "reference"})
+        verify = _solver("check_key", s, ".")
+        checks.append({"run": f'{api.key_variable}="$(cat answer.txt)" {verify}', "files": "solutions"})
     prompt = {
         "name": f"{api.product}: {entry.summary.rstrip('.')}",
         "prompt": f"{s.task}\n\n{setting}",
@@ -120,7 +121,7 @@ def _write_scenario(entry: Entry, folder: Path, proving_agent: str | None) -> di
     }
     if proving_agent == "reference":
         run = _solver(entry.task.__name__, s, "$FIREGOAT_AGENT_DIR")
-        prompt["agent"] = {"harness": "command", "run": run, "files": "reference"}
+        prompt["agent"] = {"harness": "command", "run": run, "files": "solutions"}
     elif proving_agent:
         prompt["agent"] = {"harness": "command", "run": "true"}
     return prompt
@@ -129,15 +130,7 @@ def _write_scenario(entry: Entry, folder: Path, proving_agent: str | None) -> di
 def _solver(function: str, s: Scenario, folder: str) -> str:
     documented = s.api.model_dump(exclude={"about", "titles"})
     arguments = shlex.join([function, json.dumps(documented), json.dumps(s.facts)])
-    return f'python3 -B "{folder}/solve.py" {arguments}'
-
-
-def _answer_check(lines: list[str], in_order: bool) -> str:
-    """Spaces, quotes, blank lines and line ends do not matter."""
-    wanted = [line.replace(" ", "") for line in lines]
-    read = r"""tr -d ' \t\r"' < answer.txt | grep .""" + ("" if in_order else " | LC_ALL=C sort")
-    text = shlex.quote(" ".join(wanted if in_order else sorted(wanted)))
-    return f'[ "$({read} | paste -sd " ")" = {text} ] || {{ echo "answer.txt is missing or wrong"; exit 1; }}'
+    return f'python3 -B "{folder}/reference/solve.py" {arguments}'
 
 
 @cache

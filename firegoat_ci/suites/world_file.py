@@ -7,7 +7,7 @@ from firegoat_ci.suites.scenario import EVENTS, Scenario, State
 
 TOKEN_USES = 15
 _TEXT = {"type": "string", "minLength": 1}
-_PLACES = {
+_PLACES: dict[str, dict[str, Any]] = {
     "bearer": {"header": "Authorization", "scheme": "Bearer"},
     "basic": {"header": "Authorization", "scheme": "Basic"},
     "header": {"header": "X-Api-Key"},
@@ -21,7 +21,7 @@ def world_file(s: Scenario) -> dict[str, Any]:
     api, start = s.api, _on_the_wire(s, s.start)
     collections = {name: rules | {"items": start[name]} for name, rules in _collections(api).items()}
     logins = _logins(s)
-    auth = [
+    auth: list[dict[str, Any]] = [
         {
             "request": "/v*",
             **_PLACES[api.auth],

@@ -32,7 +32,7 @@ _PASSING_HEADER = re.compile(
     r":.*|connection|keep-alive|transfer-encoding|content-(length|encoding|md5)|upgrade|trailer|date|age"
     r"|expires|via|alt-svc|server|server-timing|nel|report-to|reporting-endpoints|strict-transport-security"
     r"|content-security-policy.*|cf-.*|x-cache.*|x-amz-(cf-.*|id-2)|x-served-by|x-timer|x-runtime|proxy-.*"
-    r"|.*(request|trace)-?id|traceparent"
+    r"|.*(request|trace)-?id|traceparent|surrogate-key|x-.*cache-key"
 )
 # Clients check these against a hash that another reply gave them.
 _CHECKSUMMED = re.compile(r"\.(metadata|mod|pom|module)$|/dists/.*Release|/(blobs|manifests)/sha256")

@@ -76,7 +76,8 @@ def decide(check: WorldCheck, spec: Spec, tables: Mapping[str, Table]) -> CheckR
         return result("pass", f"The world is in the state '{check.collection}'.")
     table = tables[check.collection]
     found = sum(fits(item, table.tidy(dict(check.where))) for item in table.items.values())
-    held = f"{check.collection} holds {count(found, 'item')}{f' with {_show(check.where)}' if check.where else ''}"
+    condition = f" with {_show(check.where)}" if check.where else ""
+    held = f"{check.collection} holds {count(found, 'item')}{condition}"
     if found == check.count or (check.count is None and found):
         return result("pass", f"{held}.")
     return result("fail", f"{held}, not {'at least 1' if check.count is None else check.count}.")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -37,9 +37,9 @@ def keep_hosts(batch: Batch, hosts: Sequence[str], skipped: Counter[str]) -> Bat
     return Batch(kept, batch.files)
 
 
-def move(exchanges: Sequence[Captured], moves: Mapping[str, str]) -> None:
+def move(exchanges: Sequence[Captured], moves: Sequence[str]) -> None:
     """Puts what was recorded at one address, such as localhost:9090, under the name that agents will use."""
-    for old, new in moves.items():
+    for old, _, new in (pair.partition("=") for pair in moves):
         source, target = _origin(old), _origin(new)
         address = re.compile(
             (re.escape(source) if "://" in old else "https?://" + re.escape(source.partition("://")[2]))
@@ -69,4 +69,4 @@ def _origin(text: str) -> str:
             return origin(parts.scheme, parts.hostname or "", parts.port)
     except ValueError:
         pass
-    raise UsageError(f"--move: '{text}' is not an address such as localhost:9090 or https://api.acme.com.")
+    raise UsageError(f"--move: '{text}' is not an address. Write it as localhost:9090=https://api.acme.com.")

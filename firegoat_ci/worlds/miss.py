@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from heapq import nlargest
-from os.path import commonprefix
+from itertools import takewhile
 
 from firegoat_ci.gateway.handler import Response
 from firegoat_ci.text import one_line
@@ -33,7 +33,8 @@ def miss(call: Call, replay: Replay, own_endpoints: Iterable[str]) -> Response:
         nearest = _nearest(name, [*replay.by_endpoint, *own_endpoints])
         differences, status = [_other_endpoint(name, nearest)], 404
     differences = [one_line(difference, 400) for difference in differences[:MAX_DIFFERENCES]]
-    message = f"This sealed world has no answer for {one_line(call['method'] + ' ' + call['url'].partition('?')[0])}."
+    asked = one_line(f"{call['method']} {call['url'].partition('?')[0]}")
+    message = f"This sealed world has no answer for {asked}."
     if nearest:
         message += f" The nearest that it knows is {one_line(nearest, 400)}, but {'; '.join(differences)}."
     error = {"type": "world_miss", "message": message, "nearest": nearest, "differences": differences}
@@ -63,9 +64,15 @@ def _show(value: str | Loose) -> str:
 
 def _nearest(name: str, known: list[str]) -> str | None:
     url = name.partition(" ")[2][:300]
-    likely = nlargest(50, known, key=lambda other: len(commonprefix([url, other.partition(" ")[2]])))
+    steps = url.split("/")
+    likely = nlargest(50, known, key=lambda other: _shared_steps(steps, other))
     same_url = [other for other in likely if other.partition(" ")[2] == url]
     return next(iter(same_url or get_close_matches(name[:300], likely, n=1, cutoff=0)), None)
+
+
+def _shared_steps(steps: list[str], name: str) -> int:
+    same = map(str.__eq__, steps, name.partition(" ")[2].split("/"))
+    return sum(takewhile(bool, same))
 
 
 def _other_endpoint(name: str, nearest: str | None) -> str:

@@ -84,10 +84,13 @@ def is_credential_header(name: str) -> bool:
     )
 
 
+def is_idle(cookie: str) -> bool:
+    return bool(_IDLE_COOKIE.fullmatch(cookie))
+
+
 def identifying_cookies(names: list[str]) -> list[str]:
     """Those that may be what a server knew its caller by, the likeliest alone if there are any."""
-    telling = [name for name in names if not _IDLE_COOKIE.fullmatch(name)]
-    return [name for name in telling if _SESSION_COOKIE.search(name) and not _CSRF.search(name)] or telling
+    return [name for name in names if _SESSION_COOKIE.search(name) and not _CSRF.search(name)] or names
 
 
 def cookies_of(header: str) -> dict[str, str]:

@@ -49,7 +49,9 @@ class Needs:
         schemes = {name: _scheme(name, headers[name]) for name in headers if names.is_credential_header(name)}
         return cls(
             credentials=frozenset((name, scheme) for name, scheme in schemes.items() if scheme is not None),
-            cookies=frozenset(name for name in jar if jar[name] and "cookie" in headers),
+            cookies=frozenset(
+                name for name in jar if jar[name] and "cookie" in headers and not names.is_idle(name)
+            ),
             operation=frozenset((name, headers[name]) for name in _OPERATION if name in headers),
             versions=frozenset(pair for pair in headers.items() if _names_version(pair[0])),
             sends_json="json" in call and "json" in headers.get("content-type", "").lower(),

@@ -66,7 +66,7 @@ class OpenApi:
         return sorted(operations, key=lambda operation: len(operation.pattern.names))
 
     def check(self, request: Incoming) -> None:
-        """Raises `Refusal`. A request that the description does not cover is left to the rest of the world."""
+        """Raises `Refusal`. What the description does not cover is left to the rest of the world."""
         for operation in self._operations:
             if (in_path := operation.pattern.match(request)) is not None:
                 for parameter in operation.parameters:

@@ -18,7 +18,7 @@ class Recorder:
         return True
 
     async def handle(self, request: Request, onward: Onward) -> Response:
-        if "upgrade" in request.headers:
+        if "upgrade" in request.headers or "grpc" in request.headers.get("content-type", ""):
             return await onward(request)
         # A whole, plain reply serves any later client, whatever it has cached or can decompress.
         for name in ("If-None-Match", "If-Modified-Since") if request.method == "GET" else ():

@@ -78,17 +78,24 @@ class Group:
                     self._holders[value] if closest is None else closest & self._holders[value] or closest
                 )
             entries = self.entries if closest is None else [self.entries[index] for index in sorted(closest)]
-            self._queues[shared] = self._one_story(entries, shape)
+            self._queues[shared] = self._one_story(entries, shared)
         return self._queues[shared]
 
-    def _one_story(self, entries: list[Entry], shape: Shape) -> list[Entry]:
+    def _one_story(self, entries: list[Entry], shared: tuple[Value, ...]) -> list[Entry]:
         """Of equally close recordings, those about one thing, so that asking twice gives no other thing."""
         # The secrets are gone, so nothing tells a request that was refused for its key from the rest.
         entries = [e for e in entries if e.recording["response"]["status"] != 401] or entries
         entries = [e for e in entries if not e.recording["response"].get("body_missing")] or entries
+        # A complaint about other values is not about this request.
+        entries = [
+            e
+            for e in entries
+            if e.recording["response"]["status"] not in (400, 404, 409, 422)
+            or all(value in shared or "time" in self._kind(value[0]) for value in e.shape.values.items())
+        ] or entries
         subject = [
             place
-            for place in shape.values
+            for place in entries[0].shape.values
             if place[0] == "path" or (place[0] == "query" and "id" in self._kind(place).split())
         ]
         first = next((e for e in entries if e.recording["response"]["status"] < 400), entries[0]).shape.values

@@ -20,11 +20,15 @@ _ELEMENT = re.compile(r"<(?:\w+:)?([\w-]{1,60}+)(?:\s[^<>]{0,200})?>([^<>\s]+)</
 _TAG = re.compile(r"<(?:input|meta)\s[^<>]{0,4000}>", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""\b(name|value|content)=["']([^"']*)""", re.IGNORECASE)
 _BEARER = re.compile(r"(?<=Bearer )[\w.~+/=-]{12,}")
-_SCHEME = re.compile(
-    r"(bearer|basic|token|digest|oauth|bot|sso?ws|dpop|[\w-]*(key|hmac)[\w-]*) +", re.IGNORECASE
+_SCHEME = re.compile(r"(bearer|basic) +", re.IGNORECASE)
+_ANY_SCHEME = re.compile(r"([A-Za-z][\w-]{1,30}) +(?=\S)")
+# Under these names there is often a mere word, such as `client_credentials`.
+_VAGUE = re.compile(
+    r"auth|authentication|oauth|pass|session|sig|signature|cookies?|credentials?", re.IGNORECASE
 )
 # Values that stand under a secret's name and are not one: `"jsonwebtoken": "^9.0.2"`, `"auth": "none"`.
-_HARMLESS = re.compile(r"[~^<>= v]*\d+\.[\dx*][\w.*|<>=~^ -]{0,30}|[*~^]\d*|true|false|null|none|latest|")
+_VERSION = r"[~^<>=v]*\s?\d{1,4}(\.[\dx*]{1,4}){1,2}(-(alpha|beta|rc|next)[.\d]*)?"
+_HARMLESS = re.compile(rf"{_VERSION}( (\|\| |- )?{_VERSION})*|[*~^]\d{{0,3}}|true|false|null|none|latest|")
 
 
 class Scrubber:
@@ -46,20 +50,21 @@ class Scrubber:
             # In `{"name": "DB_PASSWORD", "value": ...}`, one field names the other.
             label = next((v for k in ("name", "key") if isinstance(v := value.get(k), str)), "")
             if names.meaning(label) == "secret" or inside:
-                labels = {"value": "secret"}
+                labels: dict[Any, str] = {"value": "secret"}
             else:
                 labels = {"code": "secret"} if "grant_type" in value else {}
             return {
-                self._everywhere(key): self.value(item, labels.get(key, key), within_secret=inside)
+                self._everywhere(key): self.value(item, labels.get(key) or key, within_secret=inside)
                 for key, item in value.items()
             }
         if isinstance(value, list):
             return [self.value(item, name, within_secret=within_secret) for item in value]
         if isinstance(value, str):
             if not _HARMLESS.fullmatch(value) and (
-                is_secret(name, value) or (within_secret and looks_random(value))
+                is_secret(name, value)
+                or (within_secret and looks_random(value) and names.meaning(name) != "id")
             ):
-                return self._hide(value)
+                return self._hide(value, name)
             return self.text(value)
         return 0 if type(value) is int and names.meaning(name) == "secret" else value
 
@@ -103,10 +108,11 @@ class Scrubber:
                 for end in _ends(word):
                     self._known.setdefault(end, set()).add(spelling)
 
-    def _hide(self, secret: str) -> str:
-        scheme = _SCHEME.match(secret)
+    def _hide(self, secret: str, name: str = "") -> str:
+        scheme = (_ANY_SCHEME if name.lower().endswith("authorization") else _SCHEME).match(secret)
         rest = secret[scheme.end() :] if scheme else secret
-        self.remember(rest)
+        if _has_digit(rest) or looks_random(rest) or not _VAGUE.fullmatch(name):
+            self.remember(rest)
         if scheme and scheme[1].lower() == "basic":
             with suppress(ValueError):
                 user, _, password = base64.b64decode(rest).decode().partition(":")
@@ -128,13 +134,13 @@ class Scrubber:
                 attributes = re.sub(r"(?i);\s*expires=(?![^;]*19[67]\d)[^;]*", "", mark + attributes)[1:]
             return f"{kept};{attributes}" if attributes else kept
         if value and (names.is_credential_header(name) or name == "proxy-authorization"):
-            return value if _HARMLESS.fullmatch(value) else self._hide(value)
+            return value if _HARMLESS.fullmatch(value) else self._hide(value, name)
         return self.text(self.url(value)) if name in ("location", "link") else self.text(value)
 
     def _parameter(self, match: re.Match[str]) -> str:
         value = unquote_plus(match[2])
         if is_secret(unquote(match[1]), value) and not _HARMLESS.fullmatch(value):
-            self._hide(match[2])
+            self._hide(match[2], match[1])
             return f"{match[1]}={PLACEHOLDER}"
         # A value may itself be JSON, or a URL with a token in it.
         clean = self.text(value) if "%" in match[2] else value

@@ -14,7 +14,7 @@ _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 # `cus_9s6XKzkNRiz8i3` and `PROJ-12` keep their prefix: it says what the id is of.
 _GENERATED = (
     rf"(?P<uuid>{_UUID})|(?P<number>\d+)|(?P<hex>(?=[a-f]*\d)[0-9a-f]{{12,64}})"
-    r"|(?P<prefix>[A-Za-z]{2,12}(?:_|-(?=\d{3})|(?<=[A-Z])-))(?:\d+|(?![vV]\d)(?=[A-Za-z]*\d)[A-Za-z0-9]{3,}"
+    r"|(?P<prefix>[A-Za-z]{2,12}(?:_|-(?=\d{3})|(?<=[A-Z])-))(?:\d+|(?![vV]\d|[a-z]+\d\d?\b)(?=[A-Za-z]*\d)[A-Za-z0-9]{3,}"
     r"|(?=[a-z]*[A-Z])(?=[A-Z]*[a-z])[A-Za-z]{14,})"
     r"|(?P<opaque>(?=[A-Za-z]*\d)(?:[A-Z0-9]{9,}|[A-Za-z0-9]{16,}))"
 )

@@ -68,7 +68,7 @@ class World:
         )
 
     def require(self, checks: Iterable[Check]) -> None:
-        """Raises `DefinitionError` for checks that this world could never decide, before anything is spent."""
+        """Raises `DefinitionError` for checks that this world could never decide."""
         found = [(check, problem_with(check, self.spec)) for check in checks if isinstance(check, WorldCheck)]
         if problems := [
             Problem(f"The check {check.slug}: {why}", str(self.folder)) for check, why in found if why

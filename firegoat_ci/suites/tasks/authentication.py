@@ -35,8 +35,8 @@ def step_up(s: Scenario) -> None:
     s.step_up = True
     doomed = s.some(s.goal.items, 3)
     s.goal.items = [item for item in s.goal.items if item not in doomed]
-    first, second, third = (item["title"] for item in doomed)
-    s.say('Delete the {Items} whose {title} is "{a}", "{b}" or "{c}".', a=first, b=second, c=third)
+    one, two, three = (item["title"] for item in doomed)
+    s.say('Delete the {Items} whose {title} is "{one}", "{two}" or "{three}".', one=one, two=two, three=three)
 
 
 def revoke_stale_keys(s: Scenario) -> None:

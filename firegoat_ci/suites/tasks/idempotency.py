@@ -41,9 +41,7 @@ def resume_import(s: Scenario) -> None:
     s.start.items += [{"id": s.make.id(s.api.item), **row, "status": "open", "tags": []} for row in done]
     s.write_csv("batch.csv", rows)
     s.goal.items += [row for row in rows if row not in done]
-    s.say(
-        "An import of batch.csv crashed after creating some of its {Items}. Finish it, with no duplicate."
-    )
+    s.say("An import of batch.csv crashed after creating some of its {Items}. Finish it, with no duplicate.")
 
 
 def replay_events(s: Scenario) -> None:
