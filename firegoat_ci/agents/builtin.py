@@ -35,7 +35,7 @@ _MOST_CUT_REPLIES = 3
 _CACHE = {"type": "ephemeral"}
 
 
-async def prepare(spec: AgentSpec) -> Sequence[SharedFolder]:
+async def prepare(spec: AgentSpec, machine: str | None = None) -> Sequence[SharedFolder]:
     if provider_of(spec.model or DEFAULT_MODEL) != "anthropic":
         raise UsageError(
             f"The builtin harness speaks Anthropic's API, and {spec.model} is OpenAI's. "

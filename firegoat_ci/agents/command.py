@@ -21,7 +21,7 @@ _CLOSING_WORDS = 4000
 _KILLED = 137
 
 
-async def prepare(spec: AgentSpec) -> Sequence[SharedFolder]:
+async def prepare(spec: AgentSpec, machine: str | None = None) -> Sequence[SharedFolder]:
     return ()
 
 

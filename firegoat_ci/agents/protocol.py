@@ -64,7 +64,10 @@ class Harness(Protocol):
     # Whether its model calls come from the sandbox, and so need the model proxy.
     CALLS_FROM_SANDBOX: bool
 
-    async def prepare(self, spec: AgentSpec) -> Sequence[SharedFolder]:
-        """Once a run, before anything is spent: fetches what it needs, or raises `FiregoatError`."""
+    async def prepare(self, spec: AgentSpec, machine: str | None = None) -> Sequence[SharedFolder]:
+        """Before anything is spent: fetches what it needs, or raises `FiregoatError`.
+
+        `machine` is the sandboxes' architecture, where it may not be this computer's.
+        """
 
     def start(self, assignment: Assignment) -> Agent: ...

@@ -68,8 +68,10 @@ class CheckKeys(Section):
     def _is_whole(self) -> Self:
         if self.request:
             values.request_pattern(self.request)
-        if self.browser and not self.url:
-            raise ValueError("A `browser` check needs the `url` of the app, such as http://localhost:3000.")
+        if self.browser and not values.is_in_sandbox(self.url or ""):
+            raise ValueError(
+                "A `browser` check needs the `url` of the app in the sandbox, such as http://localhost:3000."
+            )
         return self
 
 

@@ -27,6 +27,8 @@ def fill_script(script: str, values: Mapping[str, str], shell_variables: Collect
 
     A value is assigned at the top and only referred to, so the shell never parses it as part of the script.
     """
+    if HOLE in fill_text(script, values):
+        raise ValueError("A script cannot hold a NUL character.")
     holes = [
         name for escape, _, name in _VARIABLE.findall(script) if not escape and name not in shell_variables
     ]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from fractions import Fraction
 from urllib.parse import urlsplit
 
@@ -169,3 +170,14 @@ def version(text: str) -> str:
 
 def _shown(text: str) -> str:
     return f"'{one_line(text, 80)}'"
+
+
+def is_loopback(host: str) -> bool:
+    return host in ("localhost", "127.0.0.1", "0.0.0.0", "::1") or host.endswith(".localhost")
+
+
+def is_in_sandbox(url: str) -> bool:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and is_loopback(parts.hostname or "")
+    return False

@@ -69,7 +69,9 @@ async def gather_resources(
         _add_worlds(resources)
         async with _said_if_slow(listener, "Fetching the agent's binary, which is kept for later runs."):
             for lane in plan.lanes:
-                resources.shared[lane.id] = await harness(lane.agent.harness).prepare(lane.agent)
+                resources.shared[lane.id] = await harness(lane.agent.harness).prepare(
+                    lane.agent, backend.machine
+                )
         try:
             yield resources
         except Fault as fault:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
 from firegoat_ci.definitions.plan import BrowserCheck
+from firegoat_ci.definitions.values import is_in_sandbox
 from firegoat_ci.judge.chromium import browse, require_browser
 from firegoat_ci.judge.citations import as_citation, find
 from firegoat_ci.judge.conversation import Conversation, Form, NoAnswer
@@ -53,7 +54,7 @@ async def browser_check(
     """An app that is down or broken fails. Trouble with the browser or the model is an `error`."""
     from playwright.async_api import Error
 
-    from firegoat_ci.judge.browser_tools import Visit, is_in_sandbox
+    from firegoat_ci.judge.browser_tools import Visit
 
     if not is_in_sandbox(check.url):
         return result_of(check, "error", f"{check.url} is not in the sandbox. Use http://localhost:PORT.")

@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 from playwright.async_api import BrowserContext, Dialog, Error, Locator, Page
 from pydantic import Field
 
+from firegoat_ci.definitions.values import is_in_sandbox
 from firegoat_ci.judge.conversation import Content, Form, Tool
 from firegoat_ci.judge.dossier import Source, turn_source
-from firegoat_ci.judge.tunnel import is_loopback
 from firegoat_ci.records.rollout import Artifacts
 from firegoat_ci.records.trace import ToolCall
 from firegoat_ci.redaction import Redactor
@@ -57,13 +57,6 @@ class Wait(Form):
     """Waits up to 10 seconds, then looks again."""
 
     seconds: float
-
-
-def is_in_sandbox(url: str) -> bool:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and is_loopback(parts.hostname or "")
-    return False
 
 
 class Visit:

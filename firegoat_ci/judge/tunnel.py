@@ -4,17 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from firegoat_ci.definitions.values import is_loopback
 from firegoat_ci.sandbox.protocol import Sandbox, SandboxDied
 
-LOOPBACK = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
 MAX_CONNECTIONS = 128
 # RFC 1928. Chromium sends every destination as a name, so nothing is ever looked up on this machine.
 _NO_LOGIN, _CONNECT_BY_NAME = b"\x05\x00", b"\x05\x01\x00\x03"
 _GRANTED, _REFUSED = b"\x05\x00\x00\x01" + bytes(6), b"\x05\x05\x00\x01" + bytes(6)
-
-
-def is_loopback(host: str) -> bool:
-    return host in LOOPBACK or host.endswith(".localhost")
 
 
 @asynccontextmanager

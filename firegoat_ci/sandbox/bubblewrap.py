@@ -45,6 +45,7 @@ class Bubblewrap:
             raise FiregoatError(
                 "bubblewrap is not installed. On Debian or Ubuntu: apt-get install bubblewrap"
             )
+        self.machine = os.uname().machine
         self._program = program
         self._runtime = runtime.runtime_folder(runtime.runtime_name())
         self._system = [path for name in _FROM_ETC for path in glob.glob(f"/etc/{name}")]

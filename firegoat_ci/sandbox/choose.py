@@ -16,6 +16,7 @@ class Backend(Protocol):
     """Starts the supervisor, isolated, with pipes to it. `SupervisedSandbox` does the rest."""
 
     name: str
+    machine: str  # its sandboxes' architecture, as `uname -m` says it
 
     async def image(self, image: Image) -> str | None:
         """Pulls or builds it. Raises `UsageError` if this back end cannot use images."""

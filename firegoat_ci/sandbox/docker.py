@@ -31,7 +31,7 @@ T = TypeVar("T")
 _THREADS = 64
 _MAX_REMOVALS = 16
 _START_TIMEOUT_S = 120
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 class Docker:
@@ -45,7 +45,7 @@ class Docker:
         except ENGINE_ERRORS as error:
             raise FiregoatError(f"No Docker engine answers: {one_line(str(error))}") from error
         self._api = self._client.api
-        self._architecture = engine["Arch"]
+        self.machine: str = _MACHINES.get(engine["Arch"], engine["Arch"])
         self._labels = labels_for(run_id)
         self._threads = ThreadPoolExecutor(_THREADS)
         self._volumes: dict[str, asyncio.Future[str]] = {}
@@ -137,8 +137,8 @@ class Docker:
         self._client.close()
 
     async def _mounts(self, spec: Spec, image: str) -> list[str]:
-        native = sys.platform == "linux" and _ARCHITECTURES.get(platform.machine()) == self._architecture
-        name = runtime.runtime_name() if native else runtime.runtime_name(self._architecture)
+        native = sys.platform == "linux" and platform.machine() == self.machine
+        name = runtime.runtime_name() if native else runtime.runtime_name(self.machine)
         pack = (
             runtime.pack_here
             if native

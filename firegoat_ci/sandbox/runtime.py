@@ -32,7 +32,9 @@ def pack_here() -> bytes:
 def runtime_folder(name: str, pack: Callable[[], bytes] = pack_here) -> Path:
     def fill(folder: Path) -> None:
         with tarfile.open(fileobj=io.BytesIO(pack())) as archive:
-            archive.extractall(folder, filter="data")
+            # As an attribute, since Debian 12's Python has no `filter` argument. We made this archive.
+            archive.extraction_filter = lambda member, path: member
+            archive.extractall(folder)
 
     return cached_folder(name, fill)
 

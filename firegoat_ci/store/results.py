@@ -20,7 +20,8 @@ Stored = TypeVar("Stored", Run, Rollout)
 
 
 def new_run_id() -> str:
-    return f"{now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    at = now()
+    return f"{at:%Y%m%d-%H%M%S}-{at.microsecond // 1000:03x}{secrets.token_hex(3)}"
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

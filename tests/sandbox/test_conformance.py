@@ -22,7 +22,7 @@ async def out(sandbox, script, **options):
 async def running(sandbox, word):
     return await out(
         sandbox,
-        f"grep -saxz '{word}' /proc/[0-9]*/cmdline -l | wc -l",
+        f"grep -sal '^sleep.{word}' /proc/[0-9]*/cmdline | wc -l",
     )
 
 
