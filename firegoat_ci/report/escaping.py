@@ -8,7 +8,7 @@ from firegoat_ci.text import one_line
 _BREAK = "\u200b"
 # GitHub finds mentions, references, links and emoji after Markdown's escapes are gone, so only an
 # invisible character inside them stops it.
-_LIVE = r"(?i)(?<=[@#])(?=\S)|(?<=:)(?=[\w/+-])|(?<=www)(?=\.)|(?<=\bgh)(?=-\d)"
+_LIVE = r"(?i)(?<=[@#])(?=\S)|(?<=:)(?=[\w/+-])|(?<=www)(?=\.)|(?<=\bgh)(?=-\d)|(?<=<)(?=!)"
 
 
 def prose(text: str, limit: int = 300) -> str:

@@ -58,13 +58,20 @@ def _first_sentence(text: str) -> str:
     return text.partition(". ")[0].removesuffix(".") + "."
 
 
+def _unbroken(figure: str) -> str:
+    """A narrow column must wrap the lane's name, never a figure."""
+    return prose(figure).replace(" ", "\u00a0").replace("–", "–\u2060").replace("−", "−\u2060")
+
+
 def _with_change(figure: str, change: Change | None) -> str:
-    if not change or not (delta := prose(wording.delta(change))):
+    if not change or not (delta := _unbroken(wording.delta(change))):
         return figure
-    delta = delta.replace(" ", "\u00a0")
-    if change.significant:
-        return f"{figure}<br>{'🔻' if change.after < change.before else '🔺'}\u00a0**{delta}**"
-    return f"{figure}<br><sub>{delta}</sub>"
+    return f"{figure}<br><b>{delta}</b>" if change.significant else f"{figure}<br><sub>{delta}</sub>"
+
+
+def _gate(lane: LaneResult) -> str:
+    passes, _, rate = wording.gate_text(lane.gate, lane.planned).rstrip(")").partition(" (")
+    return _unbroken(passes) + (f"<br><sub>{_unbroken(rate)}</sub>" if rate else "")
 
 
 class _Comment:
@@ -94,7 +101,9 @@ class _Comment:
             yield "> [!NOTE]\n> " + "\n>\n> ".join(self.notes[: max(detail.lines, 3)])
         yield from self.lanes(detail)
         yield from self.explanations(detail)
-        yield _bullets([self.reach(item) for item in findings.reach(self.run)], detail.lines)
+        reach = [self.reach(item) for item in sorted(findings.reach(self.run), key=lambda x: x.reached)]
+        yield "<br>".join(reach[:3])
+        yield _fold(count(len(reach) - 3, "more target"), _bullets(reach[3:], detail.lines))
         yield from self.folded(detail)
 
     def bare(self, limit: int) -> str:
@@ -123,13 +132,13 @@ class _Comment:
             yield f"The full report has {count(left_out, 'more lane')}, none of which blocks."
         if rows and any(baseline.changes for baseline in self.run.baselines.values()):
             yield (
-                "<sub>Figures are means per rollout, with the change from the baseline below. "
-                "A change in bold is more than noise; the others are within it.</sub>"
+                "<sub>Intervals are 95%, and metrics are means. Under a figure is its change from the "
+                "baseline, in bold if that is more than noise.</sub>"
             )
 
     def table(self, lanes: Sequence[LaneResult]) -> str:
         head = (
-            "| Lane | Passed | 95% interval | Gate | Time | Cost | Errors | Interruptions |\n"
+            "| Lane | Passed | Interval | Gate | Time | Cost | Errors | Interruptions |\n"
             "|:--|--:|--:|:--|--:|--:|--:|--:|\n"
         )
         return head + "\n".join(map(self.row, lanes)) if lanes else ""
@@ -145,9 +154,9 @@ class _Comment:
         cells = [
             name,
             _with_change(passes, changes.get("pass_rate")),
-            wording.interval(lane.interval),
-            wording.gate_text(lane.gate, lane.planned),
-            *(_with_change(prose(wording.figure(m, sample.mean(m))), changes.get(m)) for m in METRICS),
+            _unbroken(wording.interval(lane.interval)),
+            _gate(lane),
+            *(_with_change(_unbroken(wording.figure(m, sample.mean(m))), changes.get(m)) for m in METRICS),
         ]
         return f"| {' | '.join(cells)} |"
 
@@ -173,10 +182,12 @@ class _Comment:
         if len(cause.lanes) > 3:
             names.append(count(len(cause.lanes) - 3, "other lane"))
         what = f"failed {code(cause.check.slug)}" if cause.check else "failed" if cause.graded else "ungraded"
-        line = f"**{count(cause.size, 'rollout')}** {what} in {', '.join(names)}<br>{prose(cause.text)}"
+        line = (
+            f"**{count(cause.size, 'rollout')}** {what} in <i>{', '.join(names)}</i><br>{prose(cause.text)}"
+        )
         place = code(cause.example.id) + (f", turn {cause.turn}" if cause.turn else "")
-        quote = f"{code(cause.evidence.quote)}<br>" if cause.evidence else ""
-        return f"{line}\n  > {quote}<sub>Rollout {place}</sub>"
+        quote = f"\n  > {code(cause.evidence.quote)}" if cause.evidence else ""
+        return f"{line}{quote}<br><sub>Rollout {place}</sub>"
 
     def reach(self, item: findings.Reach) -> str:
         target = f" → {code(item.target)}" if item.target else ""

@@ -40,6 +40,7 @@ _SYNONYMS = (
     "quickstart tutorial",
     "remove delete drop",
 )
+_DIRECTIONS = {"add": 1, "include": 1, "remove": -1, "delete": -1, "drop": -1}
 _REPHRASED = r"getting[ -]started|quick[ -]start"
 # Ids and times, which differ in every rollout.
 _VOLATILE = r"\b(?=[0-9a-f-]*\d)[0-9a-f-]{8,}\b|\b\d+(?:\.\d+)? ?m?s\b|\bturns? \d+"
@@ -48,8 +49,9 @@ _NAME = r"\b[A-Za-z0-9]+_\w+|\b[A-Za-z][a-z]+[A-Z]\w+|(?<!\w)--\w[\w-]*|(?<![\w/
 
 
 def _stem(word: str) -> str:
-    word = re.sub(r"(?<=..)ies$", "y", word)
+    word = re.sub(r"(?<=..)(?:ie[sd]|(?<=if)ications?)$", "y", word)
     word = re.sub(r"(?<=...)(?:ing|ed|(?<!s)s)$", "", word)
+    word = re.sub(r"(?<=..[st])ion$|(?<=....)ment$", "", word)
     return re.sub(r"(?<=..)e$|(?<=([bdgmnpt]))\1$", "", word)
 
 
@@ -81,15 +83,17 @@ class Wording:
     terms: frozenset[str]
     names: frozenset[str]
     detail: str
+    direction: int  # 1 if it starts by asking to add something, -1 to remove it
 
     @classmethod
     def of(cls, title: str, detail: str = "") -> "Wording":
         names = frozenset(name.lower().replace("_", "") for name in re.findall(_NAME, title[:600]))
-        return cls(_terms(title) or frozenset([title.lower()]), names, detail)
+        direction = _DIRECTIONS.get(title.partition(" ")[0].lower(), 0)
+        return cls(_terms(title) or frozenset([title.lower()]), names, detail, direction)
 
     def likeness(self, other: "Wording") -> float:
         """Zero unless they say the same. Texts that each name a thing that the other does not, differ."""
-        if self.names - other.names and other.names - self.names:
+        if (self.names - other.names and other.names - self.names) or self.direction * other.direction < 0:
             return 0
         shared = _overlap(self.terms, other.terms)
         # "Install the Python SDK" and "Install the Node SDK": one word apart, and it is the one that counts.

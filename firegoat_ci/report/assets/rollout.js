@@ -86,11 +86,11 @@ function tabs(data) {
   const unshown = data.exchanges - data.network.length;
   return {
     trace: ["Trace", "turns", (needle) => data.turns.map((turn) => turnItem(turn, data, needle))],
-    network: [`Network ${data.exchanges}`, "exchanges", (needle) => [
+    network: [`Network (${data.exchanges})`, "exchanges", (needle) => [
       ...data.network.map((item) => exchangeItem(item, needle)),
       ...(unshown ? [el("p.empty.muted", `network.jsonl has ${unshown} more.`)] : [])]],
     diff: ["Diff", "files", (needle) => data.diff.split(/^(?=diff )/m).filter(Boolean).map((file) => diffBlock(file, needle))],
-    ...(images.length && { screenshots: [`Screenshots ${images.length}`, null,
+    ...(images.length && { screenshots: [`Screenshots (${images.length})`, null,
       () => images.map((path) => el("div.turn", el("div.call", screenshot(data, path))))] }),
   };
 }
