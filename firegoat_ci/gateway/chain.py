@@ -1,5 +1,6 @@
 """Takes a request through the handlers and, after the last, to the real host."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -7,7 +8,7 @@ from urllib.parse import urlsplit
 
 from firegoat_ci.gateway.dialer import Place
 from firegoat_ci.gateway.handler import Forwarder, Handler, Request, Response, explain
-from firegoat_ci.gateway.hosts import DEFAULT_PORTS, authority_of
+from firegoat_ci.gateway.hosts import DEFAULT_PORTS, as_address, authority_of
 from firegoat_ci.gateway.names import Names
 from firegoat_ci.gateway.policy import Blocked, Egress
 from firegoat_ci.gateway.upstream import Upstream
@@ -38,6 +39,22 @@ class Chain:
         """Raises `Blocked` or `OSError`."""
         self.egress.check_name(host)
         return Place(host, port, tls, self.egress.vet(host, port, await self.names.addresses(host)))
+
+    async def may_hide_production(self, host: str, port: int, server_name: str | None) -> bool:
+        """Whether a Host header inside this TLS connection could reach a mapped host's real server."""
+        mapped = [
+            name for handler in self.handlers if isinstance(handler, Forwarder) for name in handler.hosts
+        ]
+        if not mapped:
+            return False
+        if port == 443 and as_address(server_name or host):
+            return True
+        try:
+            place = await self.vetted(host, port, tls=True)
+        except (Blocked, OSError):
+            return False
+        production = await asyncio.gather(*map(self.names.any_addresses, mapped))
+        return any(address in addresses for addresses in production for address in place.addresses or ())
 
     async def protocols(self, host: str, port: int) -> tuple[str, ...]:
         """What to offer a client by ALPN, best first."""

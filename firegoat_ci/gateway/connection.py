@@ -7,7 +7,6 @@ from firegoat_ci.gateway.certificates import Authority
 from firegoat_ci.gateway.chain import Chain
 from firegoat_ci.gateway.dialer import CONNECT_S
 from firegoat_ci.gateway.front import ConnectionFront
-from firegoat_ci.gateway.hosts import as_address
 from firegoat_ci.gateway.http1_server import serve_http1
 from firegoat_ci.gateway.log import FULL, Log
 from firegoat_ci.gateway.policy import Blocked
@@ -73,14 +72,13 @@ class Connection:
 
     async def _route(self) -> None:
         speech = await self._first_speaker()
-        if speech == "nothing":
-            return None
-        if speech == "tls" and not self._tls:
-            if await self._end_tls():
-                return await self._route()
-        elif speech in ("http1", "http2") or (self._port == 80 and not self._tls):
-            return await self._read(speech)
-        await splice(self._wire, await self._dial())
+        if speech == "tls" and await self._end_tls():
+            speech = await self._first_speaker()
+        # A lenient server on port 80 might find a Host header in what does not look like HTTP.
+        if speech in ("http1", "http2") or (speech == "other" and self._port == 80):
+            await self._read(speech)
+        elif speech != "nothing":
+            await splice(self._wire, await self._dial())
 
     async def _first_speaker(self) -> Speech:
         if self._port in _WEB_PORTS:
@@ -109,9 +107,9 @@ class Connection:
             name = await server_name(self._wire)
             if name and (chain.claims(name) or (chain.reads(name) and not self._is_claimed)):
                 self._host = name
-            # With no name in sight, only the Host header can tell whether it is for a mapped host.
-            nameless = self._port == 443 and as_address(name or self._host) and chain.handlers
-            if not (chain.watches(self._host) or nameless):
+            if not (
+                chain.watches(self._host) or await chain.may_hide_production(self._host, self._port, name)
+            ):
                 return False
             self._drop_server()
             protocols = await chain.protocols(self._host, self._port)

@@ -44,7 +44,7 @@ class Gateway:
         resolver: Resolver | None = None,
         silence_s: float = 300,
     ) -> None:
-        """`localhost` is where that name leads in a configured URL. A server may be silent for `silence_s`."""
+        """`localhost` is where that name leads in a target's URL. `silence_s` bounds waits for a server."""
         self.policy = policy
         self.names = Names(resolver or Resolver())
         self.authority = Authority()
@@ -67,7 +67,7 @@ class Gateway:
     def session(
         self, handlers: Sequence[Handler], *, read: Callable[[str], bool] = never, sealed: bool = False
     ) -> "Session":
-        """`read` picks unclaimed hosts whose exchanges are logged. If `sealed`, only `onward.send` gets out."""
+        """`read` picks unclaimed hosts to log in full. If `sealed`, only `onward.send` gets out."""
         return Session(self, tuple(handlers), read, sealed)
 
     async def close(self) -> None:

@@ -1,6 +1,6 @@
 """How the url-map, packages, worlds and the model proxy plug into the gateway."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
@@ -84,6 +84,10 @@ class Handler(Protocol):
 @runtime_checkable
 class Forwarder(Protocol):
     """A handler that passes requests on to a server, so that clients are offered what that server speaks."""
+
+    @property
+    def hosts(self) -> Collection[str]:
+        """The names that it takes over. Their real servers must get no request."""
 
     def forwards_to(self, host: str) -> str | None:
         """The server's URL."""

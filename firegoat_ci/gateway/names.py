@@ -61,6 +61,7 @@ class Names:
     def __init__(self, resolver: Resolver) -> None:
         self.resolver = resolver
         self._known: dict[str, tuple[float, list[str]]] = {}
+        self._settled: dict[str, list[str]] = {}
         self._stand_ins: dict[str, str] = {}
 
     async def addresses(self, host: str) -> list[str]:
@@ -70,6 +71,15 @@ class Names:
                 addresses = [host] if as_address(host) else await self.resolver.addresses(host)
             self._known[host] = (time.monotonic() + _KEEP_S, addresses)
         return addresses
+
+    async def any_addresses(self, host: str) -> list[str]:
+        """Looked up once a run. Empty if the look-up fails."""
+        if host not in self._settled:
+            try:
+                self._settled[host] = await self.addresses(host)
+            except OSError:
+                self._settled[host] = []
+        return self._settled[host]
 
     def stand_in(self, name: str) -> str:
         """The same for the whole run, since a snapshot may remember it."""

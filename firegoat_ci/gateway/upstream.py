@@ -1,4 +1,4 @@
-"""Requests to real servers, over connections that the run's rollouts share. No state but the socket is kept."""
+"""Requests to real servers, over connections that the run's rollouts share. No cookie is kept."""
 
 import asyncio
 import time

@@ -46,7 +46,7 @@ def pypi_page(builds: Builds, origin: str, path: str, accept: str) -> Response |
 
 def _simple_html(files: Sequence[Build], origin: str) -> Response:
     links = "".join(
-        f'<a href="{html.escape(file.url(origin))}#sha256={file.sha256.hex()}">{html.escape(file.filename)}</a>\n'
+        f'<a href="{file.url(origin)}#sha256={file.sha256.hex()}">{html.escape(file.filename)}</a>\n'
         for file in files
     )
     return _respond(f"<!DOCTYPE html>\n<html><body>\n{links}</body></html>\n", "text/html")

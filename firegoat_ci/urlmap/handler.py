@@ -1,6 +1,6 @@
 """The url-map: production hostnames that lead to previews."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from urllib.parse import urlsplit
 
 from firegoat_ci.definitions.plan import Env, Target
@@ -34,6 +34,10 @@ class UrlMap:
                 )
             elif target.directory:
                 self.sites[host] = StaticSite(host, target.directory)
+
+    @property
+    def hosts(self) -> Collection[str]:
+        return self.sites.keys()
 
     def claims(self, host: str) -> bool:
         return host in self.sites

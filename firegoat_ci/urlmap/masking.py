@@ -28,7 +28,8 @@ def _pieces(value: str) -> set[str]:
     pieces = set(re.findall(r"(?:^[A-Za-z]+ +|\w=)([^\s;]+)", value))
     if value.lower().startswith("basic "):
         with suppress(ValueError):
-            pieces.add(decode(base64.b64decode(value[6:])).partition(":")[2])
+            user, _, password = decode(base64.b64decode(value[6:])).partition(":")
+            pieces.add(password or user)
     return _parts(value) | {piece for piece in pieces if len(piece) >= DISTINCTIVE_LENGTH}
 
 

@@ -25,7 +25,9 @@ _LOGIN_PATH = re.compile(
     r"|edge-access|cdn-cgi/access|pf-signin|pages/auth)(?:[/.]|$)",
     re.IGNORECASE,
 )
-_PASSWORD_FIELD = re.compile(rb"<input[^<>]{0,500}type=[\"']?password", re.IGNORECASE)
+_LOGIN_PAGE = re.compile(
+    rb"<input[^<>]{0,500}type=[\"']?password|\b(?:log|sign) ?in\b|authentication required", re.IGNORECASE
+)
 _PROTECTION = re.compile(
     rb"Vercel Authentication|Protected deployment|vercel\.com/sso|x-vercel-protection-bypass"
     rb"|app\.netlify\.com/edge-access|Cloudflare Access|Invalid IAP credentials",
@@ -140,13 +142,13 @@ def _judge(response: Response, page: bytes) -> _Trouble | None:
         return _Trouble(f"is down: Vercel says {headers['x-vercel-error']}")
     is_page = "html" in headers.get("Content-Type", "")
     asks_for_password = headers.get("WWW-Authenticate", "").lower().startswith("basic")
-    is_json = "json" in headers.get("Content-Type", "")
+    is_data = re.search("json|xml", headers.get("Content-Type", ""))
     # An API's own refusal is part of the product. A wall is made for browsers, or names its maker.
     is_wall = (
         _PROTECTION.search(page)
         or "cf-mitigated" in headers
-        or (is_page and _PASSWORD_FIELD.search(page))
-        or (asks_for_password and not is_json)
+        or (is_page and _LOGIN_PAGE.search(page))
+        or (asks_for_password and not is_data)
     )
     if status in (401, 403) and is_wall:
         return _Trouble(f"is behind a login wall (it answers {status})", _LOGIN_ADVICE)

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import certifi
+import pytest
 
+from firegoat_ci.definitions.plan import NetworkPolicy, Plan, Target
 from firegoat_ci.gateway.certificates import Authority
+from firegoat_ci.gateway.gateway import Gateway
 from firegoat_ci.gateway.names import NoSuchName, Resolver
+from firegoat_ci.urlmap.handler import UrlMap
 
 
 @cache
@@ -20,10 +23,10 @@ def company_authority():
     return Authority()
 
 
-def callers_bundle(folder, *, public_roots=False):
+def callers_bundle(folder):
     """A file for SSL_CERT_FILE, with which the gateway trusts the sites here."""
     path = folder / "callers-bundle.pem"
-    path.write_bytes((certifi.contents().encode() if public_roots else b"") + company_authority().pem)
+    path.write_bytes(company_authority().pem)
     return str(path)
 
 
@@ -192,3 +195,58 @@ async def ask(session, name, kind="A"):
 async def look_up(session, name):
     reply = await ask(session, name)
     return reply.answer[0][0].address if reply.answer else None
+
+
+@asynccontextmanager
+async def connection_to(session, address, port, *, tls=None, server_name=None):
+    """A raw connection, for what no well-behaved client would send."""
+    async with door(session, address, port) as local_port:
+        reader, writer = await asyncio.open_connection(
+            "127.0.0.1", local_port, ssl=tls, server_hostname=server_name if tls else None
+        )
+        try:
+            yield reader, writer
+        finally:
+            writer.transport.abort()
+
+
+async def raw_get(session, address, port, host, target="/", **tls):
+    async with connection_to(session, address, port, **tls) as (reader, writer):
+        writer.write(f"GET {target} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n".encode())
+        return await reader.read()
+
+
+def unchecked_context():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
+
+
+async def eventually(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
+def url_map(targets, **secrets):
+    """`targets` maps hosts to URLs or to `Target`s."""
+    targets = {host: Target(url=to) if isinstance(to, str) else to for host, to in targets.items()}
+    return UrlMap(targets, Plan(lanes=(), digest="", secrets=secrets).values)
+
+
+@pytest.fixture
+async def open_gateway(tmp_path_factory, monkeypatch):
+    """Makes gateways that trust the sites here, and know only the given names."""
+    monkeypatch.setenv("SSL_CERT_FILE", callers_bundle(tmp_path_factory.mktemp("trust")))
+    for name in ("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    opened = []
+
+    def make(hosts=(), *, allow=(), internet=True, records=(), **options):
+        policy = NetworkPolicy(allow=tuple(allow), internet=internet)
+        opened.append(Gateway(policy, resolver=Zone(hosts, records), **options))
+        return opened[-1]
+
+    yield make
+    for gateway in opened:
+        await gateway.close()

@@ -1,0 +1,1 @@
+from standins.sites import open_gateway  # noqa: F401
