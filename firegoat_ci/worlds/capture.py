@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from firegoat_ci.redaction import Redactor
 from firegoat_ci.worlds import names
-from firegoat_ci.worlds.needs import is_telling_header
+from firegoat_ci.worlds.needs import carries_secret, is_telling_header
 from firegoat_ci.worlds.recording import (
     Call,
     Captured,
@@ -64,9 +64,11 @@ def _call(exchange: Captured, scrubber: Scrubber) -> Call:
     raw = call_of(exchange.method, exchange.url, exchange.request_headers, exchange.request_body)
     origin = split_url(exchange.url)[0]
     call = Call(method=raw["method"], url=origin + scrubber.url(exchange.url.removeprefix(origin)))
-    headers = scrubber.headers(
-        [pair for pair in exchange.request_headers if is_telling_header(pair[0].lower())]
-    )
+    headers = [
+        (name, value)
+        for name, value in scrubber.headers(exchange.request_headers)
+        if is_telling_header(name) or carries_secret(name, value)
+    ]
     if kept := [(name, value.partition("; boundary=")[0]) for name, value in headers if value != "*/*"]:
         call["headers"] = fields_of(sorted(kept, key=lambda pair: pair[0]))
     if "json" in raw:
@@ -102,6 +104,7 @@ def _reply(exchange: Captured, scrubber: Scrubber, files: dict[str, bytes]) -> R
         body = dump_json(value).encode()
     else:
         issues_token = names.meaning(path.rpartition("/")[2]) == "secret" or path.endswith("login")
+        text = scrubber.url(text) if media_type == "application/x-www-form-urlencoded" else text
         text = scrubber.token_reply(text) if issues_token else scrubber.text(text)
         if len(text) <= INLINE_TEXT:
             reply["text"] = text

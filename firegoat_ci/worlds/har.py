@@ -37,7 +37,7 @@ def read_har(path: Path, skipped: Counter[str]) -> list[Captured]:
             exchanges.append(_exchange(entry, path.parent))
         except _Skip as reason:
             skipped[str(reason)] += 1
-        except (KeyError, TypeError, ValueError, AttributeError):
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             skipped["a malformed entry"] += 1
     return exchanges
 

@@ -3,7 +3,7 @@
 import base64
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from firegoat_ci.worlds import names
@@ -28,6 +28,11 @@ def _names_version(name: str) -> bool:
     return name.endswith("version") and not re.search("stainless|sec-|client|sdk|app|lib|runtime", name)
 
 
+def carries_secret(name: str, value: str) -> bool:
+    """A header whose name says nothing was a credential if all of its value was a secret."""
+    return name not in ("cookie", "proxy-authorization") and value.rpartition(" ")[2] == names.PLACEHOLDER
+
+
 def is_given(credential: str) -> bool:
     return not _NO_VALUE.fullmatch(credential.strip())
 
@@ -40,6 +45,7 @@ class Needs:
     versions: frozenset[tuple[str, str]]
     sends_json: bool
     accept: str
+    present: frozenset[str] = field(compare=False)  # every header that has a value
 
     @classmethod
     def of(cls, call: Call, ignored: frozenset[str]) -> "Needs":
@@ -47,6 +53,7 @@ class Needs:
         headers = {name: value for name, value in pairs if name not in ignored and is_telling_header(name)}
         jar = names.cookies_of(";".join(value for name, value in pairs if name == "cookie"))
         schemes = {name: _scheme(name, headers[name]) for name in headers if names.is_credential_header(name)}
+        schemes = {name: "" for name, v in pairs if carries_secret(name, v) and name not in ignored} | schemes
         return cls(
             credentials=frozenset((name, scheme) for name, scheme in schemes.items() if scheme is not None),
             cookies=frozenset(
@@ -56,6 +63,7 @@ class Needs:
             versions=frozenset(pair for pair in headers.items() if _names_version(pair[0])),
             sends_json="json" in call and "json" in headers.get("content-type", "").lower(),
             accept=headers.get("accept", ""),
+            present=frozenset(name for name, value in pairs if is_given(value)),
         )
 
     def lacking_in(self, given: "Needs") -> list[str]:
@@ -63,6 +71,7 @@ class Needs:
         lacking = [
             f"it has no {f'{scheme.title()} ' if scheme else ''}credentials in the header {name}"
             for name, scheme in sorted(self.credentials - given.credentials)
+            if names.is_credential_header(name) or name not in given.present
         ]
         cookies = names.identifying_cookies(sorted(self.cookies))
         by_header = any(not re.search("[cx]srf", name) for name, _ in self.credentials)

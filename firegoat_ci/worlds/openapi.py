@@ -111,8 +111,13 @@ class OpenApi:
 
 
 def _to_json_schema(document: dict[str, Any]) -> None:
-    """Rewrites the two things that OpenAPI means otherwise than JSON Schema does."""
+    """Rewrites what the validator would take otherwise than OpenAPI means it."""
     for part in objects_in(document):
+        if isinstance(part.get("pattern"), str):
+            try:
+                re.compile(part["pattern"])
+            except re.error:
+                del part["pattern"]  # such as \p{L}, which Python lacks
         if part.get("nullable") is True and isinstance(part.get("type"), str):
             part["type"] = [part["type"], "null"]
         if isinstance(part.get("required"), list) and isinstance(properties := part.get("properties"), dict):

@@ -11,6 +11,7 @@ from firegoat_ci.worlds.names import PLACEHOLDER
 from firegoat_ci.worlds.needs import Needs
 from firegoat_ci.worlds.recording import Call, Recording
 from firegoat_ci.worlds.shape import Loose, Pattern, Place, Shape, Tuning, endpoint, shape_of
+from firegoat_ci.worlds.store import in_bulk
 
 Value = tuple[Place, Any]
 
@@ -195,7 +196,8 @@ class Replay:
         if name not in self.by_endpoint:
             name = next((known for known in self._secret_paths if _fills_secrets(known, name)), "")
         if name and name not in self._indexed:
-            self._indexed[name] = Endpoint(self.by_endpoint[name], self.tuning)
+            with in_bulk():
+                self._indexed[name] = Endpoint(self.by_endpoint[name], self.tuning)
         return self._indexed.get(name)
 
     def find(self, call: Call, progress: Progress) -> tuple[Entry, Shape] | None:

@@ -19,6 +19,7 @@ _ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]{2,60}+)\\?["']?\s?[:=] ?(\\?["'])?
 _ELEMENT = re.compile(r"<(?:\w+:)?([\w-]{1,60}+)(?:\s[^<>]{0,200})?>([^<>\s]+)</")
 _TAG = re.compile(r"<(?:input|meta)\s[^<>]{0,4000}>", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""\b(name|value|content)=["']([^"']*)""", re.IGNORECASE)
+_JSON_LINE = re.compile(r"(?m)(?:^|(?<=^data:)|(?<=^data: ))\{[^\r\n]*")
 _BEARER = re.compile(r"(?<=Bearer )[\w.~+/=-]{12,}")
 _SCHEME = re.compile(r"(bearer|basic) +", re.IGNORECASE)
 _ANY_SCHEME = re.compile(r"([A-Za-z][\w-]{1,30}) +(?=\S)")
@@ -69,9 +70,10 @@ class Scrubber:
         return 0 if type(value) is int and names.meaning(name) == "secret" else value
 
     def text(self, text: str) -> str:
-        if text[:1] in ("{", "[") and isinstance(nested := parse_json(text), dict | list):
-            clean = self.value(nested)
-            return text if clean == nested else dump_json(clean)
+        if (clean := self._json(text)) is not None:
+            return clean
+        if "{" in text:  # server-sent events, and JSON Lines
+            text = _JSON_LINE.sub(lambda line: self._json(line[0]) or line[0], text)
         if "=" in text:
             text = _PARAMETER.sub(self._loose_parameter, text)
         if "<" in text:
@@ -107,6 +109,11 @@ class Scrubber:
             if word := max(_RUN.findall(spelling), key=len, default=""):
                 for end in _ends(word):
                     self._known.setdefault(end, set()).add(spelling)
+
+    def _json(self, text: str) -> str | None:
+        if text.lstrip()[:1] not in ("{", "[") or not isinstance(value := parse_json(text), dict | list):
+            return None
+        return text if (clean := self.value(value)) == value else dump_json(clean)
 
     def _hide(self, secret: str, name: str = "") -> str:
         scheme = (_ANY_SCHEME if name.lower().endswith("authorization") else _SCHEME).match(secret)

@@ -5,6 +5,8 @@ import hashlib
 import json
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -35,16 +37,23 @@ def inside(folder: Path, name: str) -> Path:
     return path
 
 
-def read_recordings(folder: Path) -> dict[str, list[Recording]]:
-    """By file name."""
+@contextmanager
+def in_bulk() -> Iterator[None]:
+    """For making many lasting objects, which the collector would walk again and again."""
     collecting = gc.isenabled()
-    gc.disable()  # it would walk the new objects again and again, for most of the time taken
+    gc.disable()
     try:
-        paths = sorted(folder.glob("recordings/*.json"))
-        return {path.name: _read(inside(folder, f"recordings/{path.name}")) for path in paths}
+        yield
     finally:
         if collecting:
             gc.enable()
+
+
+def read_recordings(folder: Path) -> dict[str, list[Recording]]:
+    """By file name."""
+    with in_bulk():
+        paths = sorted(folder.glob("recordings/*.json"))
+        return {path.name: _read(inside(folder, f"recordings/{path.name}")) for path in paths}
 
 
 @cache

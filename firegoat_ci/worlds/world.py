@@ -17,7 +17,7 @@ from firegoat_ci.worlds.rules import read_spec, served
 from firegoat_ci.worlds.session import WorldSession
 from firegoat_ci.worlds.shape import Tuning
 from firegoat_ci.worlds.spec import Spec
-from firegoat_ci.worlds.store import inside, read_recordings
+from firegoat_ci.worlds.store import in_bulk, inside, read_recordings
 
 # An agent that cannot install a package should hear that the world lacks it, not that DNS is broken.
 _REGISTRIES = frozenset(
@@ -57,7 +57,8 @@ class World:
         for name in {recording["response"].get("file") for recording in recordings}:
             if name is not None:
                 inside(path, name)
-        return cls(path, spec, recordings)
+        with in_bulk():
+            return cls(path, spec, recordings)
 
     def claims(self, host: str) -> bool:
         """Its own hosts, and those for which a miss says more than a failed look-up would."""

@@ -131,6 +131,17 @@ def test_a_secret_seen_once_is_removed_everywhere(secret, before, name):
     assert secret[:11] not in repr(prepare([early, binary, late]))
 
 
+async def test_streams_are_scrubbed_and_an_oddly_named_credential_is_still_needed(project):
+    stream = 'data: {"password": "plain", "token": "tok9f8e7d6c5b4a"}\n\n'
+    project.imports(
+        project.entry("GET /stream", reply=stream),
+        project.entry("GET /odd", reply="ok", sent={"X-Acme": "tok9f8e7d6c5b4a"}),
+    )
+    call = project.rollout()
+    assert (await call("GET /stream")).body == b'data: {"password":"REDACTED","token":"REDACTED"}\n\n'
+    assert [(await call("GET /odd", X_Acme=key)).status for key in ("", "mine")] == [401, 200]
+
+
 async def test_what_only_looks_secret_is_kept(project):
     reply = {
         "dependencies": {"jsonwebtoken": "^9.0.2", "cookie": "0.5.0"},
