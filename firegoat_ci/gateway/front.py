@@ -12,7 +12,7 @@ from firegoat_ci.gateway.hosts import host_of
 from firegoat_ci.gateway.http1_server import Deliver
 from firegoat_ci.gateway.log import FULL, Log, Tap
 from firegoat_ci.gateway.wire import Broken, describe
-from firegoat_ci.records.network import Exchange
+from firegoat_ci.records.network import Exchange, Route
 
 # HTTP/2 could carry a method or a path that means something else in HTTP/1.1.
 _REQUEST_LINE = re.compile(r"(?!CONNECT )[A-Z_-]{1,32} /[^\x00-\x20\x7f]*")
@@ -40,8 +40,10 @@ class ConnectionFront:
     async def exchange(self, request: Request, authority: str, deliver: Deliver) -> None:
         """Raises `OSError` if the response broke off, so that the client does not take it for whole."""
         handler = self.chain.claimant(request.host)
+        # Stands until there is a response. A handler may say which route is its own.
+        route: Route = getattr(handler, "route", "internet")
         entry = self.log.add(
-            getattr(handler, "route", "internet"),
+            route,
             request.host,
             request.port,
             scheme=request.scheme,

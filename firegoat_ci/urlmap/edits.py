@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator, Callable, Iterable
 
 from firegoat_ci.gateway.handler import Body
 
+_GLIMPSE_BYTES = 4  # shorter than any link
+
 
 class Edit:
     def __init__(self, apply: Callable[[bytes], bytes], needles: Iterable[bytes]) -> None:
@@ -26,7 +28,10 @@ class Edit:
             cut = self._safe_length(data)
             held = data[cut:]
             if cut:
-                yield self.apply(data[:cut])
+                # What follows a link decides whether it is one, so `apply` gets a glimpse of that.
+                glimpse = held[:_GLIMPSE_BYTES]
+                edited = self.apply(data[:cut] + glimpse)
+                yield edited[: len(edited) - len(glimpse)]
         if held:
             yield self.apply(held)
 

@@ -17,7 +17,7 @@ _SCHEMES = {"https:": "https:", "http:": "https:", "wss:": "wss:", "ws:": "wss:"
 _LINK_STARTS = ('href="', "href='", 'src="', "src='", 'action="', "](", "url(", 'url("', "url('")
 # The host, port or last segment ends here. A full stop may end the sentence.
 _ENDS = rb"(?![\w~-]|[.:]\w|%3A\d)"
-_UNDECIDED = (b"..", b"::", b"%3A0")
+_UNDECIDED = (b"", b"..", b"::", b"%3A0")
 
 
 @dataclass(frozen=True)

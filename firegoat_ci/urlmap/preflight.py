@@ -76,12 +76,15 @@ async def _check(url_map: UrlMap, host: str, chain: Chain, patience_s: float) ->
     except TimeoutError:
         trouble = _Trouble(f"is down: it gave no answer in {patience_s:g} s")
     where = site.preview.origin + site.preview.prefix
-    return trouble and f"The preview of {host}, {where}, {one_line(trouble.what, 300)}. {trouble.advice}"
+    if not trouble:
+        return None
+    return f"The preview of {host}, {where}, {one_line(trouble.what, 300)}. {trouble.advice}"
 
 
 async def _visit(chain: Chain, host: str) -> _Trouble | None:
     """Follows the root's redirects as an agent would, while they stay on that host."""
-    url, cookies = urlsplit(f"https://{host}/"), {}
+    url = urlsplit(f"https://{host}/")
+    cookies: dict[str, str] = {}
     for _ in range(_MAX_REDIRECTS):
         headers = CIMultiDict({"Accept": "*/*", "User-Agent": "firegoat-ci"})
         if cookies:

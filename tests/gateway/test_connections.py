@@ -91,7 +91,11 @@ async def test_a_server_may_speak_first_and_each_side_may_half_close(open_gatewa
 
 
 async def test_a_mapped_host_never_falls_back_to_production(open_gateway):
-    with Site(lambda v: v.reply("preview")) as preview, Site() as plain, Site(tls="www.acme.com") as secure:
+    with (
+        Site(lambda v: v.reply("preview", content_type="image/png")) as preview,
+        Site() as plain,
+        Site(tls="www.acme.com") as secure,
+    ):
         hosts = {"docs.acme.com": LOOPBACK, "www.acme.com": LOOPBACK}
         gateway = open_gateway(hosts, allow=[f"127.0.0.1:{plain.port}", f"127.0.0.1:{secure.port}"])
         session = gateway.session([url_map({"docs.acme.com": preview.url})])

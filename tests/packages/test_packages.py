@@ -11,9 +11,9 @@ from firegoat_ci.errors import UsageError
 from firegoat_ci.packages.handler import Packages
 
 INSTALLS = {
-    "pip": "PYTHONPATH=/tmp/tools python3 -m pip install --disable-pip-version-check -t out Acme.SDK; cat out/*.py",
+    "pip": "PYTHONPATH=/tmp/tools python3 -m pip install -t out Acme.SDK; cat out/*.py",
     "uv": "chmod +x /tmp/tools/uv; /tmp/tools/uv pip install --target out acme-sdk; cat out/*.py",
-    "npm": "npm install --no-audit --no-update-notifier @acme/sdk; cat node_modules/{@acme/sdk,dep}/package.json",
+    "npm": "npm install --no-audit @acme/sdk; cat node_modules/{@acme/sdk,dep}/package.json",
 }
 
 
