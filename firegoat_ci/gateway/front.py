@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
+from typing import cast
 
 from firegoat_ci.gateway.chain import Chain, Passage
 from firegoat_ci.gateway.handler import Request, Response, TooLarge, explain
@@ -41,7 +42,7 @@ class ConnectionFront:
         """Raises `OSError` if the response broke off, so that the client does not take it for whole."""
         handler = self.chain.claimant(request.host)
         # Stands until there is a response. A handler may say which route is its own.
-        route: Route = getattr(handler, "route", "internet")
+        route = cast(Route, getattr(handler, "route", "internet"))
         entry = self.log.add(
             route,
             request.host,

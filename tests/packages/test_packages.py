@@ -1,10 +1,12 @@
+import re
 import shutil
+import tarfile
 from pathlib import Path
 
 import pip
 import pytest
 from standins.registries import registry, tarball, wheel
-from standins.sites import url_map
+from standins.sites import client_for, url_map
 from uv import find_uv_bin
 
 from firegoat_ci.errors import UsageError
@@ -50,3 +52,16 @@ def test_bad_builds_are_refused_with_the_cause(tmp_path):
         (tmp_path / name).write_text("junk")
         with pytest.raises(UsageError, match=f"Cannot serve the package .*{name}"):
             Packages([tmp_path / name])
+
+
+async def test_an_sdist_is_listed_under_its_real_name(open_gateway, tmp_path):
+    (info := tmp_path / "PKG-INFO").write_bytes(b"Name: Acme.SDK\r\nVersion: 1.0\r\n")
+    with tarfile.open(sdist := tmp_path / "build.tar.gz", "w:gz") as archive:
+        archive.add(info, "acme/PKG-INFO")
+    gateway = open_gateway()
+    session = gateway.session([Packages([sdist])], sealed=True)
+    async with client_for(gateway, session) as client:
+        page = (await client.get("https://pypi.org/simple/ACME_sdk/")).text
+        url, name = re.search(r'href="(.*?)#sha256=\w+">(.*?)<', page).groups()
+        assert (name, (await client.get(url)).content) == ("acme_sdk-1.0.tar.gz", sdist.read_bytes())
+    assert [entry.reached for entry in session.log] == [None, "acme-sdk"]

@@ -1,6 +1,7 @@
 import base64
 import gzip
 import itertools
+import socket
 
 import httpx
 import pytest
@@ -138,3 +139,11 @@ async def test_preflight(open_gateway, reply, message):
         else:
             await checking
         assert site.requests
+
+
+async def test_preflight_names_every_preview_that_is_down(open_gateway, tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        targets = {"a.dev": f"http://127.0.0.1:{deaf.getsockname()[1]}", "b.dev": Target(directory=tmp_path)}
+        with pytest.raises(FiregoatError, match=r"(?s)a\.dev.*was refused.*b\.dev.*missing or empty"):
+            await preflight.preflight(url_map(targets), open_gateway())
