@@ -143,6 +143,14 @@ def test_a_link_in_the_checkout_cannot_redirect_the_results(job, github, tmp_pat
     assert not any((tmp_path / "elsewhere").iterdir())
 
 
+def test_a_token_that_cannot_post_does_not_fail_a_passing_job(job, github):
+    check_out(job, paths=["docs/**"])
+    github.denied |= {("POST", "statuses"), ("POST", "comments")}
+    step = job.run()
+    assert (step.code, step.outputs["verdict"], step.commands("error")) == (0, "passed", [])
+    assert step.commands("warning")
+
+
 def test_a_crash_ends_in_a_final_state(job, github):
     check_out(job)
     github.open_pull(files=[{"unexpected": "shape"}])

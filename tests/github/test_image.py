@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import docker
 import pytest
@@ -29,7 +30,13 @@ def engine(tmp_path_factory):
     # One worker builds, and the others then find its layers.
     with FileLock(tmp_path_factory.getbasetemp().parent / "firegoat-action-image.lock"):
         command = ["docker", "build", "--quiet", "--build-arg", "BASE=firegoat-base", "--tag", IMAGE, ROOT]
+        earlier = client.images.list(IMAGE)
         built = subprocess.run(command, capture_output=True, text=True)
+        for image in earlier:
+            image.reload()
+            if not image.tags:
+                with suppress(docker.errors.APIError):  # still in use
+                    image.remove()
     assert built.returncode == 0, built.stderr
     yield client
     client.close()
