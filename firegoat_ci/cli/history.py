@@ -25,7 +25,12 @@ def open_history(folder: Path) -> CloneHistory:
     context = click.get_current_context()
     named = context.get_parameter_source("history") is not ParameterSource.DEFAULT
     history = CloneHistory(folder, _warn, with_branch=not named)
-    context.call_on_close(lambda: [_warn(f"Left out {p}: {why}") for p, why in history.unreadable.items()])
+
+    @context.call_on_close
+    def name_what_was_left_out() -> None:
+        for path, why in history.unreadable.items():
+            _warn(f"Left out {path}: {why}")
+
     return history
 
 

@@ -112,9 +112,12 @@ def _lines(card: Card) -> Iterator[Line]:
     yield from ["", *card.detail.splitlines()]
     if card.evidence:
         rows = [[x.run, x.rollout, ", ".join(map(str, x.turns)), x.title] for x in card.evidence]
-        yield from ["", *terminal.table(["Run", "Rollout", "Turns", "In its words"], rows)]
+        yield ""
+        yield from terminal.table(["Run", "Rollout", "Turns", "In its words"], rows)
     for comment in card.comments:
-        yield from ["", Styled(f"{comment.by}, {comment.at:%Y-%m-%d}", dim=True), *comment.text.splitlines()]
+        yield ""
+        yield Styled(f"{comment.by}, {comment.at:%Y-%m-%d}", dim=True)
+        yield from comment.text.splitlines()
 
 
 def _as_json(card: Card) -> dict[str, object]:

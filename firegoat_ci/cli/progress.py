@@ -102,7 +102,9 @@ class Progress(Listener):
         for lane in shown:
             busy = running.count(lane.id)
             state = f"{lane.passed}/{lane.graded} passed" if lane.graded else ""
-            state = ", ".join(filter(None, [state, *wording.caveats(lane), busy and f"{busy} running"]))
+            state = ", ".join(
+                filter(None, [state, *wording.caveats(lane), f"{busy} running" if busy else ""])
+            )
             grid.add_row(Text(one_line(lane.id, 50)), _bar(lane, busy), Text(state or "waiting", "dim"))
         facts = [wording.duration(elapsed)]
         if self._run:

@@ -69,8 +69,10 @@ def table(head: Sequence[str], rows: Sequence[Sequence[Piece]]) -> Iterator[Line
         line: list[Piece] = []
         for title, width, cell in zip(head, widths, row, strict=True):
             gap = " " * (width - _width(cell.text))
-            line += [gap, cell, "  "] if title.startswith(">") else [cell, "", gap + "  "]
-        yield line[:-1]
+            line += [gap, cell, "  "] if title.startswith(">") else [cell, gap, "  "]
+        while line and not _clean(line[-1]).text.strip():
+            line.pop()
+        yield line
 
 
 def marked(verdict: str, text: str, *, bold: bool = False) -> Styled:

@@ -38,7 +38,7 @@ def duration(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN
     if seconds < 9.95:
-        return f"{seconds:.1f}s"
+        return f"{seconds:.{2 if seconds < 0.095 else 1}f}s"
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60}h {minutes % 60:02}m"

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote
 
-import orjson
+from pydantic import ValidationError
 
 from firegoat_ci.errors import FiregoatError
 from firegoat_ci.records.base import now
@@ -40,8 +40,11 @@ class History:
 
     def record(self, run: Run, *, overridden: bool | None = None, default_branch: str | None = None) -> None:
         """Keeps the run, in place of any with its id. See `set_aside` for the options."""
-        aside = set_aside(run, overridden=overridden, default_branch=default_branch)
         key = quote(run.id, safe="")
+        if overridden is None and (path := self._files("runs").get(key)):
+            # A review records the run again, and no longer knows the options that it was started with.
+            overridden = False if any(not past.aside for past in self._read(PastRun, [path])) else None
+        aside = set_aside(run, overridden=overridden, default_branch=default_branch)
         # The run comes last: once it shows, all of it is there.
         advice = Advice.of(run, aside)
         self._write("advice", run.started_at, key, advice if advice.sightings else None)
@@ -62,7 +65,11 @@ class History:
             content = self._bytes(path)
             if search.may_use(content) and (past := self._parse(PastRun, path, content)):
                 search.offer(past)
-        return search.results()
+        found = search.results()
+        for each in found.values():
+            if each.missing_because and self.unreadable:
+                each.missing_because += " Some of the history is unreadable: see `firegoat-ci history`."
+        return found
 
     def due(self, plan: "Plan", at: datetime | None = None) -> "Plan":
         """The plan with only the lanes whose cadence asks for a run. The others are skipped."""
@@ -123,22 +130,20 @@ class History:
 
     def _parse(self, kind: type[Kind], path: str, content: bytes) -> Kind | None:
         try:
-            record = kind.model_validate_json(content)
-            if record.format_version <= HISTORY_VERSION:
-                return record
-        except ValueError:
-            pass
-        self.unreadable.setdefault(path, _what_is_wrong(content))
+            if _version(content) <= HISTORY_VERSION:
+                return kind.model_validate_json(content)
+            why = "It is from a newer Firegoat CI. Upgrade to read it."
+        except ValidationError as error:
+            first = error.errors()[0]
+            problem = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
+            why = f"It is damaged ({problem}). Restore or delete it."
+        self.unreadable.setdefault(path, why)
         return None
 
 
-def _what_is_wrong(content: bytes) -> str:
-    try:
-        if orjson.loads(content)["format_version"] > HISTORY_VERSION:
-            return "It is from a newer Firegoat CI. Upgrade to read it."
-    except (ValueError, KeyError, TypeError):
-        pass
-    return "It is damaged. Restore or delete it."
+def _version(content: bytes) -> int:
+    """Read apart from the rest, which a newer format may shape in any way."""
+    return Stored.model_validate_json(content).format_version
 
 
 def _listing(folder: Path) -> Iterator[tuple[str, str]]:

@@ -87,6 +87,13 @@ def test_recording_again_replaces_and_a_run_is_not_its_own_baseline(history):
     assert history.baselines(resumed)["a"].series is None
 
 
+def test_a_review_keeps_the_standing_that_the_run_had(history):
+    staging = [Preview(host="docs.acme.test", target="https://staging.acme.test")]
+    history.record(run(lane("a", "HHHHH"), previews=staging), overridden=False)
+    history.record(run(lane("a", "PPPPP"), previews=staging))
+    assert baseline(history).series.passed == 5
+
+
 def test_noise_is_seldom_called_a_change():
     def sample(seed, size, seconds=60):
         dice = random.Random(seed)
@@ -141,6 +148,8 @@ def test_the_commands_read_past_damaged_and_newer_files(history, tmp_path):
     assert "█▁" in firegoat("history", cwd=tmp_path).stdout
     assert "not in the trend: was one shard" in firegoat("history", "a", cwd=tmp_path).stdout
     assert firegoat("history", "b", cwd=tmp_path).returncode == 2
+    (history.folder / "runs/2026-11/cut.json").write_text('{"prompt": "b"')
+    assert "unreadable" in history.baselines(run(lane("b"), day=3))["b"].missing_because
 
 
 def test_the_first_format_still_opens():

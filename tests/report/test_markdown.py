@@ -53,7 +53,7 @@ def test_a_run_that_measured_nothing_says_why_and_shows_no_zeros():
     text = Rendered(render(run(lane("quickstart", "UUUUU")))).text
     assert text.startswith("⚠️ No verdict: quickstart could not be decided")
     assert text.count("529 (overloaded)") == 1
-    assert "0.0s" not in text and "0/0" not in text
+    assert "0.00s" not in text and "0/0" not in text
 
 
 def test_causes_in_other_words_and_other_lanes_are_grouped():
