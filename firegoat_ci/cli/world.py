@@ -58,6 +58,8 @@ def record(name: str, ids: tuple[str, ...], hosts: tuple[str, ...], afresh: bool
     passed = sum(lane.passed for lane in run.lanes)
     tried = count(sum(len(lane.rollouts) for lane in run.lanes), "rollout")
     click.echo(f"{passed} of {tried} succeeded. The run is in {results.path}.", err=flags["as_json"])
+    if run.interrupted:
+        raise FiregoatError("The run did not finish, so the world is unchanged.")
     if not recorder.exchanges:
         raise FiregoatError("The rollouts made no request that could be recorded, so the world is unchanged.")
     _store(folder, recorder.exchanges, hosts, afresh, Counter(), plan.secrets, plan.redact, flags["as_json"])

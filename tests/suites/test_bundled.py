@@ -1,5 +1,6 @@
 import json
 
+from standins.anthropic import ModelServer, bash, call, steps
 from support import firegoat
 
 from firegoat_ci.suites.bundled import select
@@ -52,3 +53,16 @@ def test_listing(tmp_path):
     assert {row["theme"] for row in listed} == {"paging"}
     result = firegoat("suite", "run", "biling", cwd=tmp_path)
     assert (result.returncode, "Did you mean 'billing'?" in result.stderr) == (2, True)
+
+
+def test_a_model_reaches_the_docs_and_tools_of_a_scenario(tmp_path, quick_backend_name):
+    [entry] = select(["billing-tools-only"])
+    scenario = entry.scenario()
+    closing = [item["id"] for item in scenario.start.items if item not in scenario.goal.items]
+    voids = [call("mcp__world__void_invoice", id=id) for id in closing]
+    with ModelServer(steps(bash("curl -fsS https://docs.ledgerline.test"), *voids, "Done.")) as server:
+        result = firegoat(
+            "suite", "run", entry.id, "--sandbox", quick_backend_name, cwd=tmp_path, env=server.env
+        )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "The MCP server at" in json.dumps(server.requests[1])
