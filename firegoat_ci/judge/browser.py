@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 from firegoat_ci.definitions.plan import BrowserCheck
 from firegoat_ci.definitions.values import is_in_sandbox
 from firegoat_ci.judge.chromium import browse, require_browser
-from firegoat_ci.judge.citations import as_citation, find
+from firegoat_ci.judge.citations import as_citation, find, not_found, source_name
 from firegoat_ci.judge.conversation import Conversation, Form, NoAnswer
-from firegoat_ci.judge.dossier import squeeze, word
+from firegoat_ci.judge.dossier import squeeze
 from firegoat_ci.judge.evidence import Judge, result_of
 from firegoat_ci.judge.instructions import Quote
 from firegoat_ci.records.rollout import Artifacts, CheckResult
@@ -93,9 +93,9 @@ async def _try_out(check: BrowserCheck, visit: "Visit", artifacts: Artifacts, ju
     async def accept(finding: Finding) -> list[str]:
         citations = []
         for quote in finding.citations[:5]:
-            source = visit.steps.get(quote.source)
+            source = visit.steps.get(source_name(quote.source))
             if not (found := source and find(source, quote.quote)):
-                return [f"{word(quote.source)} does not hold the quote, or the quote is too short."]
+                return [not_found(quote.source, quote.quote, visit.steps.values())]
             citations.append(as_citation(found, artifacts.trace))
         if finding.result == "pass" and not citations:
             return ["A pass needs a quote from the page."]

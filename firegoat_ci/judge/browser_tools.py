@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import urljoin
 
-from playwright.async_api import BrowserContext, Dialog, Error, Locator, Page
+from playwright.async_api import BrowserContext, Dialog, Error, Locator, Page, Request, Response
 from pydantic import Field
 
 from firegoat_ci.definitions.values import is_in_sandbox
@@ -23,6 +23,8 @@ STEP_S = 30  # a page that never yields must not hold the rollout
 PAGE_TEXT = 12_000
 MAX_EVENTS = 10
 MAX_SCREENSHOTS = 30
+# Chromium drops its requests when this machine's interfaces change, as they do when a container starts.
+_INTERRUPTED = "ERR_NETWORK_CHANGED"
 
 
 class Open(Form):
@@ -72,7 +74,7 @@ class Visit:
         self.turns: list[int] = []
         self.trouble = ""  # of the last step
         context.on("weberror", lambda error: self._note(f"Script error: {error.error.message}"))
-        context.on("requestfailed", lambda request: self._note(f"Not loaded: {request.url}"))
+        context.on("requestfailed", self._not_loaded)
         context.on("dialog", self._accept)
 
     @property
@@ -150,6 +152,10 @@ class Visit:
         if len(self._events) < MAX_EVENTS:
             self._events.append(one_line(self._redactor.text(event), 300))
 
+    def _not_loaded(self, request: Request) -> None:
+        ours = _INTERRUPTED in (request.failure or "")
+        self._note(f"Not loaded{', by no fault of the app, so try again' if ours else ''}: {request.url}")
+
     async def _accept(self, dialog: Dialog) -> None:
         self._note(f"Dialog, accepted: {dialog.message}")
         with suppress(Error):
@@ -158,10 +164,20 @@ class Visit:
     async def _open(self, asked: Open) -> None:
         with suppress(ValueError):
             if is_in_sandbox(url := urljoin(self._page.url, asked.url)):
-                if (response := await self._page.goto(url)) and not response.ok:
+                if (response := await self._go(url)) and not response.ok:
                     self._note(f"Status: {response.status}")
                 return
         raise Error("Only the app's own http and https addresses can be opened.")
+
+    async def _go(self, url: str) -> Response | None:
+        for _ in range(5):
+            try:
+                return await self._page.goto(url)
+            except Error as error:
+                if _INTERRUPTED not in error.message:
+                    raise
+                await asyncio.sleep(0.5)
+        return await self._page.goto(url)
 
     def _find(self, asked: Element) -> Locator:
         if asked.role == "text":

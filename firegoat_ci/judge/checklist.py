@@ -1,15 +1,23 @@
 """Judging a rollout's whole checklist in one conversation."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from firegoat_ci.definitions.plan import JudgeCheck
 from firegoat_ci.errors import BudgetSpent, CostCapReached, Fault
-from firegoat_ci.judge.citations import Found, as_citation, find
+from firegoat_ci.judge.citations import Found, as_citation, find, not_found
 from firegoat_ci.judge.conversation import Conversation, NoAnswer, ToolError
-from firegoat_ci.judge.dossier import word
 from firegoat_ci.judge.evidence import Evidence, Judge, result_of
-from firegoat_ci.judge.instructions import SUBJECT, Quote, Report, Subject, Verdict, system_prompt
-from firegoat_ci.judge.overview import overview
+from firegoat_ci.judge.instructions import (
+    SUBJECT,
+    Quote,
+    Report,
+    Subject,
+    Verdict,
+    report_form,
+    system_prompt,
+)
+from firegoat_ci.judge.overview import is_cut, overview
 from firegoat_ci.judge.reading import Reader
 from firegoat_ci.records.rollout import END_GOAL, CheckResult, Friction, Recommendation
 from firegoat_ci.text import clip, one_line, plain
@@ -39,9 +47,18 @@ class Checklist:
 
     async def judge(self) -> None:
         system = self._judge.redactor.text(system_prompt(self._evidence.task, self._checks))
-        conversation = Conversation(self._judge, system, self._reader.tools, Report, READING_ROUNDS)
+        view, form = overview(self._evidence, self._reader.sources), report_form(self._checks)
+        conversation = Conversation(
+            self._judge,
+            system,
+            self._reader.tools,
+            Report,
+            READING_ROUNDS,
+            asked_as=form,
+            goes_on=is_cut(view),
+        )
         try:
-            await conversation.settle(overview(self._evidence, self._reader.sources), self._accept)
+            await conversation.settle(view, self._accept)
         except NoAnswer as error:
             self._trouble = str(error)
 
@@ -58,17 +75,19 @@ class Checklist:
         self._rejections = {}
         for check in self._checks:
             if check.slug not in self._decided:
-                verdicts = [verdict for verdict in report.verdicts if verdict.slug == check.slug]
                 try:
-                    self._decided[check.slug] = await self._verified(check, verdicts)
+                    self._decided[check.slug] = await self._verified(check, report.verdicts.get(check.slug))
                 except _Rejected as rejection:
                     self._rejections[check.slug] = str(rejection)
+                except (Fault, BudgetSpent, CostCapReached) as error:
+                    # Asked again, the judge would fail the check for what was an outage.
+                    reason = self._clean(f"The judge's model failed: {error}")
+                    self._decided[check.slug] = result_of(check, "error", reason)
         return [f"- {slug}: {rejection}" for slug, rejection in self._rejections.items()]
 
-    async def _verified(self, check: JudgeCheck, verdicts: list[Verdict]) -> CheckResult:
-        if len(verdicts) != 1:
-            raise _Rejected(f"It needs exactly one verdict, and has {len(verdicts)}.")
-        verdict = verdicts[0]
+    async def _verified(self, check: JudgeCheck, verdict: Verdict | None) -> CheckResult:
+        if verdict is None:
+            raise _Rejected("It has no verdict.")
         if verdict.result == "not_applicable" and not check.default:
             raise _Rejected("It must pass or fail.")
         if not verdict.reason.strip():
@@ -77,19 +96,16 @@ class Checklist:
         if verdict.result == "pass" and not await self._carry_a_pass(check, quotes):
             raise _Rejected(
                 "A pass needs a quote from evidence: a tool's call or result, a served request or a file "
-                "that the agent wrote. Without one it fails."
+                "that the agent wrote. What the agent said is none. Quote some, or else it fails."
             )
         citations = [as_citation(found, self._evidence.artifacts.trace) for found in quotes]
         return result_of(check, verdict.result, self._clean(verdict.reason), citations=citations)
 
     async def _locate(self, quote: Quote) -> Found:
-        try:
-            found = find(await self._reader.source(quote.source), quote.quote)
-        except ToolError as error:
-            raise _Rejected(str(error)) from error
-        if found is None:
-            raise _Rejected(f"{word(quote.source)} does not hold the quote, or the quote is too short.")
-        return found
+        with suppress(ToolError):
+            if found := find(await self._reader.source(quote.source), quote.quote):
+                return found
+        raise _Rejected(not_found(quote.source, quote.quote, self._reader.sources.values()))
 
     async def _carry_a_pass(self, check: JudgeCheck, quotes: list[Found]) -> bool:
         weights = {found.passage.weight for found in quotes}
@@ -100,10 +116,7 @@ class Checklist:
         if check.slug not in self._about_words:
             judge = self._judge
             criterion = judge.redactor.text(check.criterion)
-            try:
-                subject = await judge.models.ask(judge.meter, judge.model, SUBJECT, criterion, Subject)
-            except (Fault, BudgetSpent, CostCapReached) as error:
-                raise _Rejected("It quotes only the agent's words, which could not be allowed.") from error
+            subject = await judge.models.ask(judge.meter, judge.model, SUBJECT, criterion, Subject)
             self._about_words[check.slug] = subject.about == "words"
         return self._about_words[check.slug]
 

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from anthropic.types import Message, ToolUseBlock
 
 ATTEMPTS = 3
-MAX_TOKENS = 16_000
 CALLS_AT_ONCE = 12
 _CACHED = {"type": "ephemeral"}
+_AGAIN = "Answer again in the same form. The rest is kept from your last answer, so give it no quotes."
 
 Content = str | list[dict[str, Any]]
 
@@ -49,11 +49,22 @@ class Conversation(Generic[Answer]):
     """Its history is only ever added to, as prompt caching and thinking blocks both need."""
 
     def __init__(
-        self, judge: Judge, system: str, tools: Sequence[Tool], form: type[Answer], rounds: int
+        self,
+        judge: Judge,
+        system: str,
+        tools: Sequence[Tool],
+        form: type[Answer],
+        rounds: int,
+        *,
+        asked_as: type[Form] | None = None,
+        goes_on: bool = True,
     ) -> None:
+        """`asked_as` is a narrower form to send. `goes_on` is whether the model is likely to use a tool."""
         self._judge = judge
         self._system = system
         self._form = form
+        self._asked_as = asked_as or form
+        self._goes_on = goes_on
         self._tools = {tool.name: tool for tool in tools}
         self._rounds_left = rounds
         self._messages: list[Any] = []
@@ -65,13 +76,12 @@ class Conversation(Generic[Answer]):
         schemas = {name: transform_schema(tool.form) for name, tool in self._tools.items()}
         return {
             "model": self._judge.model,
-            "max_tokens": MAX_TOKENS,
             "system": [{"type": "text", "text": self._system, "cache_control": _CACHED}],
             "tools": [
                 {"name": name, "description": schema.pop("description"), "input_schema": schema}
                 for name, schema in schemas.items()
             ],
-            "output_config": {"format": {"type": "json_schema", "schema": transform_schema(self._form)}},
+            "output_config": {"format": {"type": "json_schema", "schema": transform_schema(self._asked_as)}},
         }
 
     async def settle(self, opening: Content, accept: Callable[[Answer], Awaitable[list[str]]]) -> None:
@@ -91,7 +101,7 @@ class Conversation(Generic[Answer]):
                 problems = ["The reply is not the JSON that was asked for."]
             if not problems:
                 return
-            again = "\n".join(["That cannot be accepted.", *problems, "Answer again, for these alone."])
+            again = "\n".join(["That cannot be accepted.", *problems, _AGAIN])
             self._messages += [reply.to_param(), {"role": "user", "content": again}]
         raise NoAnswer(f"The judge gave no usable verdict in {ATTEMPTS} tries. {problems[0]}")
 
@@ -109,8 +119,8 @@ class Conversation(Generic[Answer]):
 
     async def _send(self) -> "Message":
         params = {**self._prefix, "messages": self._messages}
-        if len(self._messages) > 1:
-            # Writing to the cache costs extra, and most conversations end at their first reply.
+        if self._goes_on or len(self._messages) > 1:
+            # Writing to the cache costs extra, which only a later request earns back.
             params["cache_control"] = _CACHED
         if self._rounds_left <= 0:
             params["tool_choice"] = {"type": "none"}

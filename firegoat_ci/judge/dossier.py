@@ -1,7 +1,7 @@
 """A rollout's evidence as named sources, which the judge reads and quotes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
@@ -17,6 +17,14 @@ from firegoat_ci.text import clip, plain
 
 # What a quote from it can do: carry a pass; carry one on a criterion about the agent's words; neither.
 Weight = Literal["proof", "words", "context"]
+
+# The vendors' tools for subagents' reports and to-do lists.
+_NARRATING_TOOLS = frozenset({"Agent", "Task", "TaskCreate", "TaskUpdate", "TodoWrite", "update_plan"})
+_MODEL_HOST = re.compile(
+    r"^api\.(?:anthropic\.com|openai\.com|mistral\.ai|deepseek\.com|x\.ai|groq\.com)$|^bedrock-runtime\."
+    r"|(?:generativelanguage|aiplatform|cloudcode-pa)\.googleapis\.com$"
+    r"|(?:^|\.)(?:openrouter\.ai|openai\.azure\.com|githubcopilot\.com|cursor\.sh|chatgpt\.com)$"
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,8 @@ def word(text: str) -> str:
 
 
 def sources_of(artifacts: Artifacts) -> dict[str, Source]:
-    sources = [turn_source(turn) for turn in artifacts.trace.turns]
+    narrating = {"command"} if is_agent_cli(artifacts) else set()
+    sources = [turn_source(turn, _NARRATING_TOOLS | narrating) for turn in artifacts.trace.turns]
     sources += [
         _exchange(number, exchange)
         for number, exchange in enumerate(artifacts.network, 1)
@@ -76,7 +85,15 @@ def sources_of(artifacts: Artifacts) -> dict[str, Source]:
     return {source.name: source for source in sources}
 
 
-def turn_source(turn: Turn) -> Source:
+def is_agent_cli(artifacts: Artifacts) -> bool:
+    """Whether a `command` agent had a model, ours or its own, so that what it printed may be narration."""
+    trace = artifacts.trace
+    hosts = {exchange.host for exchange in artifacts.network if exchange.phase == "agent"}
+    return trace.harness == "command" and bool(trace.model or any(map(_MODEL_HOST.search, hosts)))
+
+
+def turn_source(turn: Turn, narrating: Collection[str] = ()) -> Source:
+    """`narrating` names the tools whose results are a model's words."""
     by_agent = turn.source == "agent" and turn.phase == "agent"
     weight: Weight = "proof" if by_agent or turn.phase == "check" else "context"
     passages = [
@@ -85,10 +102,11 @@ def turn_source(turn: Turn) -> Source:
     ]
     passages = [passage for passage in passages if passage.text.strip()]
     for call in turn.calls:
-        passages += [
-            Passage(f"called {word(call.name)}", "\n".join(_fields(call.arguments.items())), weight),
-            Passage("error" if call.is_error else "result", call.output, weight),
-        ]
+        called = Passage(f"called {word(call.name)}", "\n".join(_fields(call.arguments.items())), weight)
+        if by_agent and call.name in narrating:
+            passages += [replace(called, weight="context"), Passage("said", call.output, "words")]
+        else:
+            passages += [called, Passage("error" if call.is_error else "result", call.output, weight)]
     about = {"setup": "set-up, not the agent", "check": "a check, after the agent", "agent": turn.source}
     return Source(f"turn:{turn.number}", about[turn.phase], tuple(passages))
 

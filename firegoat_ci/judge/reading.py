@@ -6,6 +6,7 @@ from itertools import islice
 
 from pydantic import Field
 
+from firegoat_ci.judge.citations import source_name
 from firegoat_ci.judge.conversation import Form, Tool, ToolError
 from firegoat_ci.judge.dossier import Passage, Source, Weight, margin, sources_of, word
 from firegoat_ci.judge.evidence import Evidence
@@ -65,7 +66,7 @@ class Reader:
         ]
 
     async def source(self, name: str) -> Source:
-        name = name.strip()
+        name = source_name(name)
         if name.startswith("file:") and name not in self.sources:
             self.sources[name] = await self._file(name.removeprefix("file:"))
         if name not in self.sources:

@@ -40,6 +40,7 @@ async def test_one_request_judges_the_checklist_and_rollouts_share_its_prefix(ju
     assert [(c.result, c.turns) for c in good.checks] == [("not_applicable", []), ("pass", [2])]
     assert good.recommendations[0].turns == [2]
     assert judge.meter.usage.cache_read_tokens == 0
+    assert "cache_control" not in server.requests[0]
     bad = await graded([BUILD, GOAL], work(ran("ls", "nothing here")), judge)
     assert (bad.outcome, bad.cause) == ("goal_not_met", "End goal not met: Nothing shows it.")
     assert [slugs(body) for body in server.requests] == [["end-goal", "build"]] * 2
@@ -50,7 +51,6 @@ UNUSABLE = {
     "prose": "Looks good to me. PASS",
     "no verdict": report(),
     "another check's verdict": report(verdict("goal", "pass", PROOF)),
-    "repeated": report(PASS, verdict("end-goal", "fail")),
     "unknown result": report({**PASS, "result": "mostly"}),
     "not applicable": report(verdict("end-goal", "not_applicable")),
     "refusal": REFUSAL,
@@ -61,6 +61,9 @@ UNUSABLE = {
     "one invented of two": report(verdict("end-goal", "pass", PROOF, ("turn:2", "201 Created"))),
     "invented for a failure": report(verdict("end-goal", "fail", ("turn:2", "401 Unauthorized"))),
     "wrong turn": report(verdict("end-goal", "pass", ("turn:3", "sent msg_42"))),
+    "one invented line of two": report(verdict("end-goal", "pass", ("turn:2", "sent msg_42\n201 Created"))),
+    "scraps": report(verdict("end-goal", "pass", ("turn:2", "se ... t ... 42"))),
+    "only a label": report(verdict("end-goal", "pass", ("turn:2", "result:"))),
     "tiny quote": report(verdict("end-goal", "pass", ("turn:2", "e"))),
     "empty quote": report(verdict("end-goal", "pass", ("turn:2", " "))),
     "narration": report(verdict("end-goal", "pass", ("turn:3", "I sent the message"))),
@@ -158,6 +161,7 @@ async def test_a_long_trace_is_cut_with_marks_and_can_be_searched_and_read_whole
     assert "msg_42" not in first
     assert "turns are left out here" in first
     assert "characters left out" in first
+    assert "cache_control" in server.requests[0]  # it was bound to read on
     assert searched.startswith("turn:702 (agent), result, offset 27060:")
     assert "| sent msg_42" in page
     assert page.endswith("read on from offset 36001.]")

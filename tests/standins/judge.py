@@ -35,8 +35,7 @@ def judging(judge, agent="Done.", about="actions"):
 
 
 def slugs(body):
-    checks = text_of(body["system"]).rpartition("\n# Checks\n")[2]
-    return re.findall(r"(?m)^- ([^\s:]+)", checks)
+    return body["output_config"]["format"]["schema"]["$defs"]["Verdicts"]["required"]
 
 
 def shown(body):
@@ -73,9 +72,8 @@ def verdict(slug, result, *citations, reason=None):
 
 def report(*verdicts, recommendations=(), friction=()):
     """Recommendations are {title, detail, turns}; points of friction are {description, turns}."""
-    return answer(
-        {"verdicts": list(verdicts), "recommendations": list(recommendations), "friction": list(friction)}
-    )
+    by_slug = {each["slug"]: {key: each[key] for key in each if key != "slug"} for each in verdicts}
+    return answer({"verdicts": by_slug, "recommendations": list(recommendations), "friction": list(friction)})
 
 
 def seeing(text, *, results=None, reason=None, **advice):
