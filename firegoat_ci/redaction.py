@@ -12,6 +12,7 @@ from urllib.parse import quote, quote_plus
 
 from firegoat_ci.records.network import Exchange, Message
 from firegoat_ci.records.rollout import Artifacts, Rollout
+from firegoat_ci.text import plain
 
 # A shorter value also occurs by chance: it is replaced only as a whole word, and never in ids or hosts.
 DISTINCTIVE_LENGTH = 6
@@ -36,10 +37,13 @@ _TOKENS = (
     ("eyJ", r"[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"),  # JSON Web Tokens
 )
 _PRIVATE_KEY = (
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[A-Za-z0-9+/=\s\\]{40,}(?:-----END [A-Z ]{0,32}-----)?"
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----"
+    r"(?:[A-Za-z0-9+/=\s\\]|(?<=\n)-(?!----E)){40,20000}(?:-----END [A-Z ]{0,32}-----)?"
 )
 # `$NAME` and `${NAME}` in source code are not passwords, and the judge needs to see that.
 _PASSWORD = r"""://[^\s/:"'<>\[]*+:(?!\$[A-Z_]+@)([^\s/"'<>{}\\]+)@"""
+# What a diff, or a listing with line numbers, puts before each line.
+_MARGIN = re.compile(r"\n(?:[+-]| {0,8}[0-9]{1,8}[\t:→])")
 
 Span = tuple[int, int, str]  # start, end, name
 
@@ -141,7 +145,7 @@ class _Finder:
     ) -> None:
         """With no `patterns`, it looks for no well-known shapes either."""
         self.literals: dict[str, str] = {}  # spelling to name
-        self.encoded: dict[str, str] = {}  # base64 and hex, which tools print wrapped
+        self.encoded: dict[str, str] = {}  # base64, hex and long values, which tools print wrapped
         # Text that any match holds, the pattern, the group to replace, and its name.
         self.shapes: list[tuple[str, re.Pattern[str], int, str]] = []
         for name, value in secrets:
@@ -163,6 +167,14 @@ class _Finder:
         self.markers = {f"[secret:{name}]": name for name in names}
 
     def replace(self, text: str) -> str:
+        # Reports and the judge drop colour codes and NULs, which would join a secret that those had split.
+        redacted = self._replace(text)
+        shown = plain(redacted)
+        if len(shown) < len(redacted) and (joined := self._replace(shown)) != shown:
+            return joined
+        return redacted
+
+    def _replace(self, text: str) -> str:
         # A marker makes new word boundaries, so the result is looked at again.
         for _ in range(4):
             if not (spans := self._outside_markers(text)):
@@ -188,6 +200,10 @@ class _Finder:
         yield from _occurrences(self.literals, text)
         if self.encoded:
             yield from _wrapped_occurrences(self.encoded, text)
+            # A line may start with base64's own + or -, so the text is searched both ways.
+            bare, margins = _MARGIN.subn(lambda margin: " " * len(margin[0]), text)
+            if margins:
+                yield from _wrapped_occurrences(self.encoded, bare)
         for hint, pattern, group, name in self.shapes:
             if hint in text:
                 for match in pattern.finditer(text):
@@ -262,6 +278,8 @@ def _encodings(part: str) -> set[str]:
         forms.add(shifted[(offset * 8 + 5) // 6 : (offset + len(raw)) * 8 // 6])
     forms |= {form.replace("+", "-").replace("/", "_") for form in forms}
     forms |= {quote(form, safe="") for form in forms} | {raw.hex(), raw.hex().upper()}
+    if len(part) >= 3 * DISTINCTIVE_LENGTH:
+        forms.add(part)
     return {form for form in forms if len(form) > DISTINCTIVE_LENGTH}
 
 

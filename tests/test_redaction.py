@@ -53,3 +53,23 @@ def test_a_short_secret_leaves_structure_whole():
     assert (clean.network[0].host, clean.network[0].target) == ("api.acme.com", "/api?k=[secret:A]")
     rollout = redactor.rollout(Rollout(id="api", lane="api", slot=0, cause="bad api"))
     assert (rollout.id, rollout.lane, rollout.cause) == ("api", "api", "bad [secret:A]")
+
+
+@pytest.mark.parametrize("margin", ["+", "-", " ", "    12\t", "3:"])
+def test_a_long_secret_is_found_across_the_lines_of_a_diff_or_a_listing(margin):
+    secret = "0123456789abcdef" * 4 + "fedcba9876543210"
+    for wrapped in (base64.encodebytes(secret.encode()).decode(), f"{secret[:50]}\n{secret[50:]}"):
+        text = "".join(f"\n{margin}{line}" for line in wrapped.splitlines())
+        assert Redactor({"KEY": secret}).text(text) == f"\n{margin}[secret:KEY]"
+
+
+def test_a_private_key_that_a_diff_removes_is_hidden():
+    lines = ["-----BEGIN PRIVATE KEY-----", "A" * 64, "B" * 64, "-----END PRIVATE KEY-----"]
+    assert Redactor().text("".join(f"-{line}\n" for line in lines)) == "-[secret:private-key]\n"
+
+
+def test_what_is_not_shown_cannot_split_a_secret():
+    redactor = Redactor({"KEY": "canary-7f3a"})
+    assert redactor.text("is \x1b[01;31m\x1b[Kcanary\x1b[m\x1b[K-7f3a") == "is [secret:KEY]"
+    assert redactor.text("canary-7f3a".encode("utf-16-le").decode()) == "[secret:KEY]"
+    assert redactor.text("\x1b[1mno secret\r\n") == "\x1b[1mno secret\r\n"

@@ -64,7 +64,6 @@ def parse_traces(content: bytes, name: str) -> list[Recorded]:
 
 
 def _tidy(trace: Trace) -> None:
-    # Colour codes go before redaction, since one inside a secret would hide it.
     for turn in trace.turns:
         turn.text, turn.reasoning = plain(turn.text), plain(turn.reasoning)
         for call in turn.calls:
