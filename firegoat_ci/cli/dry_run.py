@@ -8,6 +8,7 @@ import click
 
 from firegoat_ci.definitions.plan import Lane, Plan
 from firegoat_ci.gates.statistics import chance_of_fewer
+from firegoat_ci.gates.tally import gate_slots
 from firegoat_ci.gates.thresholds import percent
 from firegoat_ci.models.prices import cost
 from firegoat_ci.records.rollout import Usage
@@ -33,6 +34,7 @@ class Forecast:
     harness: str
     model: str | None
     planned: int
+    slots: int
     passes_needed: int
     min_pass_rate: float
     gated: bool
@@ -84,17 +86,20 @@ def _forecast(lane: Lane, judge_model: str) -> Forecast:
         agent = min(agent, lane.max_cost_usd)
     judged = any(check.kind in ("judge", "browser") for check in lane.checks)
     judge = _price(judge_model if judged else None, JUDGE_WORK)
+    # With too few rollouts, no number of passes is enough.
+    needed = gate.passes_needed if lane.slots >= gate.min_rollouts else lane.slots + 1
     return Forecast(
         id=lane.id,
         harness=lane.agent.harness,
         model=lane.agent.model,
         planned=lane.slots,
+        slots=gate_slots(gate, lane.slots),
         passes_needed=gate.passes_needed,
         min_pass_rate=gate.min_pass_rate,
         gated=gate.blocking,
         cost_usd=None if agent is None or judge is None else (agent + judge) * lane.slots,
-        fails_healthy=chance_of_fewer(gate.passes_needed, lane.slots, healthy),
-        passes_broken=1 - chance_of_fewer(gate.passes_needed, lane.slots, broken),
+        fails_healthy=chance_of_fewer(needed, lane.slots, healthy),
+        passes_broken=1 - chance_of_fewer(needed, lane.slots, broken),
     )
 
 
@@ -109,7 +114,7 @@ def _price(model: str | None, work: tuple[int, int, int, int]) -> float | None:
 def _table(lanes: list[Forecast]) -> list[str]:
     rows = [["Lane", "Agent", "Rollouts", "Cost", "Gate", "Fails healthy", "Passes broken"]]
     for lane in lanes:
-        gate = f"{lane.passes_needed} of {lane.planned} ({percent(lane.min_pass_rate)})"
+        gate = f"{lane.passes_needed} of {lane.slots} ({percent(lane.min_pass_rate)})"
         odds = (
             [gate, _odds(lane.fails_healthy), _odds(lane.passes_broken)] if lane.gated else ["none", "", ""]
         )

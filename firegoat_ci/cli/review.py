@@ -10,12 +10,14 @@ import orjson
 
 from firegoat_ci.cli import options
 from firegoat_ci.cli.finish import finish
+from firegoat_ci.cli.remember import remember
 from firegoat_ci.errors import UsageError
 from firegoat_ci.evals.review import Question, decide, queue
 from firegoat_ci.judge.dossier import sources_of
 from firegoat_ci.judge.evidence import Evidence
 from firegoat_ci.judge.overview import overview
 from firegoat_ci.report import terminal
+from firegoat_ci.store.history import History
 from firegoat_ci.store.results import RunFolder
 from firegoat_ci.store.reviews import Decision, load_reviews
 from firegoat_ci.text import count
@@ -38,6 +40,7 @@ def _login() -> str:
 @click.option("--result", type=click.Choice(["pass", "fail"], case_sensitive=False))
 @click.option("--note", default="", help="Why, for the report.")
 @click.option("--reviewer", default=_login, help="Your name. By default, your login.")
+@options.history
 @options.out
 @options.as_json
 def command(
@@ -49,6 +52,7 @@ def command(
     result: Decision | None,
     note: str,
     reviewer: str,
+    history: Path,
     out: Path,
     as_json: bool,
 ) -> None:
@@ -65,7 +69,10 @@ def command(
         raise UsageError("--json cannot ask questions. Add --list, or --rollout, --check and --result.")
     else:
         _ask(folder, queue(folder, sample), reviewer)
-    finish(folder.load(), folder, as_json)
+    reviewed = folder.load()
+    if any(past.id == reviewed.id for past in History(history).runs(since=reviewed.started_at)):
+        remember(reviewed, history)
+    finish(reviewed, folder, as_json)
 
 
 def _list(questions: list[Question], as_json: bool) -> None:

@@ -70,14 +70,14 @@ def foregone(demands: Sequence[Demands], lanes: int) -> list[Problem]:
     return problems
 
 
-def raised_notes(demands: dict[str, Demands]) -> list[str]:
-    raised: dict[tuple[int, int], list[str]] = {}
+def too_few_notes(demands: dict[str, Demands]) -> list[str]:
+    short: dict[tuple[int, int], list[str]] = {}
     for lane, each in demands.items():
-        if each.rollouts < each.slots:
-            raised.setdefault((each.rollouts, each.slots), []).append(lane)
+        if each.blocking and each.rollouts < each.slots:
+            short.setdefault((each.rollouts, each.slots), []).append(lane)
     return [
         f"{count(given, 'rollout')} cannot clear a gate whose min-rollouts is {slots:,}, so "
-        f"{lanes[0] if len(lanes) == 1 else f'each of {len(lanes)} lanes'} gets {slots:,}. "
-        "To run fewer, lower min-rollouts too."
-        for (given, slots), lanes in raised.items()
+        f"{lanes[0] if len(lanes) == 1 else f'{len(lanes)} lanes'} cannot pass. "
+        "Raise `rollouts`, or lower `min-rollouts`."
+        for (given, slots), lanes in short.items()
     ]

@@ -1,5 +1,6 @@
 """Lays the keys of the defaults, a prompt or a scenario over what they inherit."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -119,6 +120,11 @@ class Overlay:
                 **common, method=method, host=host, path=path, status=keys.status, never=bool(keys.never)
             )
         if keys.world:
+            # The collection alone would not tell a reader, or a regrade, what was asked of it.
+            common["criterion"] += (
+                f" where {json.dumps(keys.where, ensure_ascii=False)}" if keys.where else ""
+            )
+            common["criterion"] += "" if keys.count is None else f", exactly {keys.count}"
             return plan.WorldCheck(**common, collection=keys.world, where=keys.where or {}, count=keys.count)
         if keys.url:
             return plan.BrowserCheck(**common, url=keys.url)
@@ -131,6 +137,8 @@ class Overlay:
         harness = keys.harness or under[0].harness
         fresh = plan.AgentSpec(harness=harness, model=DEFAULT_MODELS[harness])
         agent = next((agent for agent in under if agent.harness == harness), fresh)
+        given = keys.mcp_servers
+        servers = given.servers if isinstance(given, schema.McpFileKeys) else given or {}
         changes: dict[str, Any] = {
             "model": keys.model or fresh.model,
             "version": keys.version,
@@ -138,9 +146,7 @@ class Overlay:
             "resume": keys.resume,
             "files": keys.files and self._folder(keys.files, place / "files"),
             "skills": tuple(self._skill(skill, place / "skills") for skill in keys.skills or ()),
-            "mcp_servers": {
-                name: s.model_dump(exclude_none=True) for name, s in (keys.mcp_servers or {}).items()
-            },
+            "mcp_servers": {name: s.model_dump(exclude_none=True) for name, s in servers.items()},
         }
         return replace(
             agent, **{key: value for key, value in changes.items() if key in keys.model_fields_set}

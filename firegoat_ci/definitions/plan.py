@@ -147,7 +147,7 @@ class Lane:
     persona: str = ""
     world: WorldRef | None = None
     must_reach: tuple[str, ...] = ()
-    slots: int = 5
+    slots: int = 5  # those that are run; a larger `min_rollouts` adds open ones to the gate
     gate: Gate
     concurrency: int | None = None
     timeout_s: float = 900

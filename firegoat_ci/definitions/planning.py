@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ from firegoat_ci.definitions import templates, values
 from firegoat_ci.definitions.changed_paths import paths_match
 from firegoat_ci.definitions.default_checks import DEFAULT_CHECKS
 from firegoat_ci.definitions.identity import Identity
-from firegoat_ci.definitions.lane_gates import Demands, demands_of, foregone, raised_notes
+from firegoat_ci.definitions.lane_gates import Demands, demands_of, foregone, too_few_notes
 from firegoat_ci.definitions.model import Definitions, Variant
 from firegoat_ci.definitions.plan import (
     DEFAULT_MODEL,
@@ -61,6 +61,21 @@ def make_plan(
     return replace(plan, digest=planner.identity.digest(plan, choices.variables))
 
 
+def _notes_on_checks(lane: Lane, variables: Mapping[str, str]) -> Iterator[str]:
+    for name in templates.names_in(*(check.criterion for check in lane.checks)):
+        if name in variables:
+            yield (
+                f"{{{{{name}}}}} in a check of {lane.prompt} stays as written: "
+                "only `prompt` and `setup` take variables."
+            )
+    for check in lane.checks if lane.agent.harness == "command" else ():
+        if check.kind == "tool" and check.criterion.strip() != "command":
+            yield (
+                f"The check {check.slug} of {lane.prompt} cannot pass: a `command` agent's tool calls are "
+                "not recorded. Use a `request` or `run` check."
+            )
+
+
 @dataclass
 class _Planner:
     definitions: Definitions
@@ -83,7 +98,7 @@ class _Planner:
         judge_model = (keys.judge and keys.judge.model) or DEFAULT_MODEL
         gates = self._gates({pick.id: demands[pick.id] for pick in running})
         lanes = [
-            self._lane(p, demands[p.id].slots, gates[p.id], url_map, judge_model) for p in running if gates
+            self._lane(p, demands[p.id].rollouts, gates[p.id], url_map, judge_model) for p in running if gates
         ]
         network = keys.network
         return Plan(
@@ -116,13 +131,13 @@ class _Planner:
         if problems := foregone(list(demands.values()), gated):
             self.problems += problems
             return {}
-        self.notes += raised_notes(demands)
+        self.notes += too_few_notes(demands)
         if demands and not gated:
             self.notes.append("No lane of this run is gated, so it reports without blocking.")
         return {lane: each.gate(gated) for lane, each in demands.items()}
 
     def _lane(
-        self, pick: Pick, slots: int, gate: Gate, url_map: Mapping[str, Target], judge_model: str
+        self, pick: Pick, rollouts: int, gate: Gate, url_map: Mapping[str, Target], judge_model: str
     ) -> Lane:
         variant = pick.variant
         assert variant.end_goal
@@ -154,7 +169,7 @@ class _Planner:
             persona=variant.persona,
             world=self._world(variant),
             must_reach=self._must_reach(variant, task, url_map),
-            slots=slots,
+            slots=rollouts,
             gate=gate,
             concurrency=variant.concurrency,
             timeout_s=variant.timeout_s,
@@ -164,12 +179,7 @@ class _Planner:
             cadence=variant.cadence if variant.status == "active" else "none",
             fingerprint="",
         )
-        for name in templates.names_in(*(check.criterion for check in lane.checks)):
-            if name in variables:
-                self.notes.append(
-                    f"{{{{{name}}}}} in a check of {variant.prompt} stays as written: "
-                    "only `prompt` and `setup` take variables."
-                )
+        self.notes += _notes_on_checks(lane, variables)
         return replace(lane, fingerprint=self.identity.fingerprint(variant, lane, judge_model))
 
     def _setup(self, variant: Variant, variables: Mapping[str, str]) -> str | None:
@@ -205,7 +215,7 @@ class _Planner:
             if name not in url_map and not (package and self.definitions.keys.packages):
                 message = (
                     f"'{name}' is neither a host of the url-map nor one of `packages`, "
-                    "so it cannot be reached."
+                    "so it cannot be reached. Add it to the `url-map`, or pass `--url-map HOST=URL`."
                 )
                 self.problems.append(variant.at("must-reach").problem(message + hint))
         return names

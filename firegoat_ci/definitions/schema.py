@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from firegoat_ci.definitions import fields as f
 from firegoat_ci.definitions import values
@@ -95,6 +95,20 @@ class McpServerKeys(Section):
         return self
 
 
+class McpFileKeys(Section):
+    """A whole `.mcp.json`."""
+
+    servers: f.ById[McpServerKeys] = Field(alias="mcpServers")
+
+
+McpServers = Annotated[
+    Annotated[McpFileKeys, Tag("<file>")] | Annotated[f.ById[McpServerKeys], Tag("<servers>")],
+    Discriminator(
+        lambda given: "<file>" if isinstance(given, Mapping) and "mcpServers" in given else "<servers>"
+    ),
+]
+
+
 class AgentKeys(Section):
     harness: Harness | None = about("`builtin` (the default), `claude-code`, `codex` or `command`.")
     model: f.ModelId | None = about(
@@ -104,9 +118,7 @@ class AgentKeys(Section):
     run: f.Filled | None = about("For `command`: the script. The task is on stdin and in `$FIREGOAT_PROMPT`.")
     resume: f.Filled | None = about("For `command`: the script that hands it the simulated user's answer.")
     files: f.Filled | None = about("For `command`: a folder that it finds at `$FIREGOAT_AGENT_DIR`.")
-    mcp_servers: f.ById[McpServerKeys] | None = about(
-        "Name to server, as in `.mcp.json`. They run in the sandbox."
-    )
+    mcp_servers: McpServers | None = about("Name to server, as in `.mcp.json`. They run in the sandbox.")
     skills: f.Texts | None = about("Folders, each with a `SKILL.md`.")
 
 
@@ -131,7 +143,17 @@ class LimitKeys(Section):
     processes: f.Count | None = about("Default 1024.")
 
 
-Check = Annotated[CheckKeys, f.short_form("judge", CheckKeys)]
+def _not_a_switch(given: Any) -> Any:
+    # As text, it would be a required check for the judge that reads "false".
+    if isinstance(given, bool):
+        raise ValueError(
+            "A check is a sentence or a map, not true or false. Default checks are switched in "
+            "`default-checks`, and `checks: {}` drops the inherited ones."
+        )
+    return given
+
+
+Check = Annotated[CheckKeys, f.short_form("judge", CheckKeys), BeforeValidator(_not_a_switch)]
 Hook = Annotated[HookKeys, f.short_form("run", HookKeys)]
 Agent = Annotated[AgentKeys, f.short_form("harness", AgentKeys)]
 Agents = Annotated[

@@ -137,6 +137,8 @@ def request_pattern(text: str) -> tuple[str, str, str]:
         raise ValueError(
             f"{_shown(text)} is not `METHOD host/path`. Write it as `POST api.acme.com/v1/*`, with no port."
         )
+    if is_loopback(match[2].lower()):
+        raise ValueError("The sandbox's own servers are not in the network log. Use a `run` check.")
     return (match[1] or "*").upper(), match[2].lower().removesuffix("."), match[3] or "/*"
 
 

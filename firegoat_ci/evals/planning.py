@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from firegoat_ci.definitions import templates, values
+from firegoat_ci.definitions import values
 from firegoat_ci.definitions.model import Definitions
 from firegoat_ci.definitions.plan import DEFAULT_MODEL, Plan
 from firegoat_ci.definitions.planning import Choices, make_plan
-from firegoat_ci.definitions.selection import check_choices, select
+from firegoat_ci.definitions.selection import check_choices
 from firegoat_ci.errors import DefinitionError, UsageError
 from firegoat_ci.records.run import Run
 from firegoat_ci.text import one_line
@@ -45,6 +45,6 @@ def _plan(definitions: Definitions, ids: list[str], choices: Choices) -> Plan:
     # A prompt's bare id would bring its scenarios and competitors along.
     prompts = {variant.prompt for variant in definitions.variants}
     choices = replace(choices, ids=[f"{name}/" if name in prompts else name for name in ids])
-    picked = [pick.variant for pick in select(definitions, choices, [])]
-    names = [name for variant in picked for name in templates.names_in(variant.task, variant.setup)]
-    return make_plan(definitions, replace(choices, variables=dict.fromkeys(names, "")), None)
+    # What an agent must reach, and its world's pin, have no bearing on what is already recorded.
+    variants = tuple(replace(variant, must_reach=(), world_pin=None) for variant in definitions.variants)
+    return make_plan(replace(definitions, variants=variants), choices, None, placeholders=True)

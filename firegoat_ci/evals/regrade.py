@@ -127,8 +127,10 @@ def _known(check: Check, stored: Rollout, artifacts: Artifacts, *, bare: bool) -
     ):
         return None
     for result in stored.checks:
-        if (result.kind, result.criterion) == (check.kind, check.criterion) and check.kind != "request":
-            return result.model_copy(update={"slug": check.slug, "required": check.required})
+        # By slug too: checks with one command or collection can differ in their other keys.
+        same = (result.slug, result.kind, result.criterion) == (check.slug, check.kind, check.criterion)
+        if same and check.kind != "request":
+            return result.model_copy(update={"required": check.required})
     why = "that host's traffic was not read" if check.kind == "request" else "its sandbox is gone"
     return result_of(check, "error", f"It is new or changed, and {why}. Only a new run can decide it.")
 

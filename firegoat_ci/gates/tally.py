@@ -6,7 +6,7 @@ from datetime import datetime
 
 from firegoat_ci.gates.statistics import wilson
 from firegoat_ci.records.rollout import Rollout
-from firegoat_ci.records.run import LaneResult, Run, Verdict
+from firegoat_ci.records.run import Gate, LaneResult, Run, Verdict
 from firegoat_ci.text import count, one_line
 
 # How `Run.interrupted` starts when a merge lacks a shard. Such a run never passes, even on review.
@@ -27,6 +27,11 @@ def tally(run: Run, rollouts: Iterable[Rollout]) -> Run:
     if verdict == "passed" and (run.interrupted or "").startswith(LOST_SHARDS):
         verdict = "insufficient"
     return run.model_copy(update={"lanes": lanes, "verdict": verdict, "cost_usd": cost})
+
+
+def gate_slots(gate: Gate, planned: int) -> int:
+    """What `passes_needed` is out of. Slots beyond the planned rollouts stay open."""
+    return max(planned, gate.min_rollouts)
 
 
 def run_verdict(lanes: Sequence[LaneResult]) -> Verdict:
@@ -101,7 +106,7 @@ def _unreached(lane: LaneResult) -> list[str]:
 
 
 def _verdict(lane: LaneResult) -> Verdict:
-    if lane.passed + lane.planned - lane.graded < lane.gate.passes_needed:
+    if lane.passed + gate_slots(lane.gate, lane.planned) - lane.graded < lane.gate.passes_needed:
         return "failed"
     cleared = lane.passed >= lane.gate.passes_needed and lane.graded >= max(lane.gate.min_rollouts, 1)
     return "passed" if cleared and not _unreached(lane) else "insufficient"
@@ -109,7 +114,7 @@ def _verdict(lane: LaneResult) -> Verdict:
 
 def _reason(lane: LaneResult, graded: list[Rollout], ungraded: list[Rollout]) -> str:
     score = f"{lane.passed:,} of {lane.graded:,} passed" if graded else "Nothing was graded"
-    needs = f"the gate needs {lane.gate.passes_needed:,} of {lane.planned:,}"
+    needs = f"the gate needs {lane.gate.passes_needed:,} of {gate_slots(lane.gate, lane.planned):,}"
     if lane.verdict == "passed":
         return f"{score}; {needs}."
     if lane.verdict == "failed":
@@ -120,7 +125,7 @@ def _reason(lane: LaneResult, graded: list[Rollout], ungraded: list[Rollout]) ->
             f"{score}, but no graded rollout reached {' or '.join(unreached)} (must-reach), "
             "so it went untested."
         )
-    if lane.passed >= lane.gate.passes_needed:
+    if lane.passed >= lane.gate.passes_needed or lane.planned < lane.gate.min_rollouts:
         needs = f"the gate needs {count(lane.gate.min_rollouts, 'graded rollout')}"
     broken = [r for r in ungraded if not _waits_for_a_person(r)]
     gaps = {

@@ -61,8 +61,13 @@ def test_lanes_and_selection(plan, capsys):
     assert ids(plan(environ={}, pull_request=True, changed_files=["src/a"]).skipped) == ["a", "a/bare"]
     assert plan(environ={"TOKEN": "t", "OTHER": "o"}).secrets == {"TOKEN": "t"}
     assert plan(environ={}, ids=["a/bare"]).secrets == {}
-    raised = plan(rollouts=3, release="v1")
-    assert raised.lanes[0].slots == 50 and "3 rollouts cannot clear" in raised.notes[0]
+    few = plan(rollouts=3, release="v1")
+    assert (few.lanes[0].slots, few.lanes[0].gate.passes_needed) == (3, 35)
+    assert "3 rollouts cannot clear" in few.notes[0]
+    show(few, as_json=True)
+    assert json.loads(capsys.readouterr().out)["fails_healthy"] == 1
+    scripted = "agent: {harness: command, run: x}\n    checks: {used: {tool: search}}"
+    assert "used of a cannot pass" in plan(FILE.replace("persona: no", scripted)).notes[0]
     show(plan(), as_json=True)
     forecast = json.loads(capsys.readouterr().out)["lanes"][0]
     assert forecast["cost_usd"] > 0 and forecast["passes_broken"] == pytest.approx(0.05476, abs=1e-5)
@@ -95,6 +100,8 @@ def test_fingerprint_and_digest(plan, tmp_path):
         ({"text": FILE.replace("persona: no", "status: archived")}, "nothing to run"),
         ({"text": FILE.replace("persona: no", "world: app@1") + "worlds: ."}, "is at version"),
         ({"text": "defaults: {agent: {harnes: codex}}"}, "Did you mean 'harness'"),
+        ({"text": FILE.replace("persona: no", "checks: {data: false}")}, "not true or false"),
+        ({"text": FILE.replace("{run: true}", "{request: GET localhost/a, never: true}")}, "network log"),
         ({"text": "gate: 80%"}, "a map of keys to values, or false"),
         ({"text": "a: {{x}} b"}, "unquoted {{name}}"),
         ({"text": "a: ! grep x"}, "leading !"),
@@ -139,10 +146,18 @@ def test_includes_and_defaults(plan, tmp_path):
     assert [check.slug for check in lane.checks] == ["end-goal", "a", "b"]
 
 
+@pytest.mark.parametrize("servers", ["%s", "{mcpServers: %s}"])
+def test_mcp_servers_as_an_mcp_json_has_them(plan, servers):
+    agent = "agent: {mcp-servers: %s}" % (servers % "{acme: {command: acme, args: [8080]}}")
+    lane = plan(FILE.replace("persona: no", agent)).lanes[0]
+    assert lane.agent.mcp_servers == {"acme": {"command": "acme", "args": ["8080"]}}
+
+
 def test_where_keeps_json_types(plan):
     check = "checks: {c: {world: orders, where: {a: 1, b: '1', c: true, d: no}}}\n    world: app"
     lane = plan(FILE.replace("persona: no", check) + "worlds: .").lanes[0]
     assert json.dumps(lane.checks[-1].where) == '{"a": 1, "b": "1", "c": true, "d": "no"}'
+    assert lane.checks[-1].criterion.startswith('orders where {"a": 1, ')
 
 
 @pytest.mark.parametrize("text", ['{"a": 1.10, "b": "x=y"}', "a: 1.10\nb: x=y", "\na=1.10\r\n\nb = x=y\n"])

@@ -10,6 +10,7 @@ from standins.judge import failing, passing, seeing
 from support import SHARED, firegoat, needs_shared
 
 from firegoat_ci.cli.main import main
+from firegoat_ci.store.history import History
 from firegoat_ci.store.results import RunFolder
 from firegoat_ci.store.reviews import load_reviews
 
@@ -176,9 +177,12 @@ def test_a_real_run_waits_for_people_and_is_regraded_by_new_checks(cli, tmp_path
     summary = (folder / "summary.md").read_text()
     cli("review", 0, "y\n")
     assert (folder / "summary.md").read_text() != summary
+    (past,) = History(tmp_path / ".firegoat" / "history").runs()
+    assert (past.verdict, past.lanes[0].waiting, past.aside) == ("passed", 0, None)
     before = contents(folder)
 
-    config.write_text(LIVE + "      printed: The id was printed.\n")
+    # That host would be mapped by `run --url-map`, which a regrade has no use for.
+    config.write_text(LIVE + "      printed: The id was printed.\n    must-reach: [docs.acme.com]\n")
     new = cli(f"regrade {old['id']} --json", 0)
     assert results_of(new) == [{"end-goal": "pass", "tone": "pass", "printed": "pass"}] * 2
     assert new["regraded_from"] == old["id"] != new["id"]
@@ -186,6 +190,15 @@ def test_a_real_run_waits_for_people_and_is_regraded_by_new_checks(cli, tmp_path
     config.write_text(LIVE.replace("-q msg_", "-q other").replace("polite", "brief"))
     assert results_of(cli(f"regrade {old['id']} --json", 3)) == [{"end-goal": "error", "tone": "pending"}] * 2
     assert contents(folder) == before
+
+
+def test_regrade_keeps_each_result_of_two_checks_with_one_command(cli, tmp_path, quick_backend_name):
+    again = "again: {run: grep -q msg_ out.txt, files: other}"
+    (tmp_path / "firegoat-ci.yml").write_text(LIVE.replace("tone: {human: It is polite.}", again))
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "out.txt").write_text("nothing")
+    assert firegoat("run", "--sandbox", quick_backend_name, cwd=tmp_path).returncode == 1
+    assert results_of(cli("regrade latest --json", 1)) == [{"end-goal": "pass", "again": "fail"}] * 2
 
 
 def test_reviews_of_the_first_format_still_open(tmp_path):

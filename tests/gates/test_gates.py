@@ -54,6 +54,13 @@ def test_verdicts(kinds, verdict):
     assert (result.verdict, result.stopped_early) == (verdict, kinds == "FF")
 
 
+def test_slots_beyond_the_planned_rollouts_stay_open():
+    few = lane(10, 0.8).model_copy(update={"planned": 3})
+    results = [tally_lane(few, map(rollout, range(3), kinds)) for kinds in ("PPP", "PFF", "FFF")]
+    assert [result.verdict for result in results] == ["insufficient", "insufficient", "failed"]
+    assert results[0].reason == "3 of 3 passed; the gate needs 10 graded rollouts."
+
+
 def test_nothing_untested_is_green():
     reaching = lane(1, must_reach=["docs.acme.com"])
     missed = tally_lane(reaching, [rollout(0, "P")])
