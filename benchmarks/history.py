@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
@@ -37,6 +38,10 @@ finally:
     print(time.perf_counter() - start)
 """
 
+LOAD_TIMES = """() => new Promise((resolve) => new PerformanceObserver((paints) => resolve([
+  paints.getEntries().at(-1).startTime, performance.getEntriesByType("navigation")[0].loadEventStart,
+])).observe({type: "largest-contentful-paint", buffered: true}))"""
+
 Row = tuple[str, float, str]
 
 
@@ -56,18 +61,28 @@ def reports(out: Path) -> Iterator[Row]:
     folder = samples.saved(run, out, lambda r: samples.artifacts(r, " ".join(DICE.choices(WORDS, k=6000))))
     yield "Write the reports of 500 rollouts with 50 kB traces", timed(lambda: write_reports(run, folder)), ""
     if chromium := shutil.which("chromium"):
-        from playwright.sync_api import sync_playwright
+        path, empty = folder.path / "report.html", out / "empty.html"
+        empty.write_text("<!doctype html><h1>Empty</h1>")
+        loads = [(first_load(chromium, path), first_load(chromium, empty)) for _ in range(3)]
+        size = f"{path.stat().st_size / 1e6:.0f} MB"
+        painted, loaded = map(median, zip(*(report for report, _ in loads), strict=True))
+        yield (
+            f"First load of that report ({size}) in a new Chromium: verdict shown (median of 3)",
+            painted,
+            "1 s",
+        )
+        yield "The same, until every trace is loaded", loaded, "1 s"
+        yield "The same for a page of one word", median(max(times) for _, times in loads), ""
 
-        with sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=chromium).new_page()
-            path = folder.path / "report.html"
-            size = f"{path.stat().st_size / 1e6:.0f} MB"
-            page.goto(path.as_uri())
-            yield (
-                f"Load that report ({size}) in Chromium (best of 5)",
-                min(timed(page.reload) for _ in range(5)),
-                "1 s",
-            )
+
+def first_load(chromium: str, path: Path) -> list[float]:
+    """Seconds until the heading is on the screen, and until the whole file is read."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.goto(path.as_uri())
+        return [milliseconds / 1000 for milliseconds in page.evaluate(LOAD_TIMES)]
 
 
 def history(folder: Path, rollouts: int) -> Iterator[Row]:

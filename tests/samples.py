@@ -45,7 +45,7 @@ def check(slug, result, reason, *, required=True, quote=None):
 
 
 def rollout(lane, slot, mark, *, cause=CAUSE, quote=QUOTE, advice=(ADVICE,), seconds=60, seed=0):
-    """`mark` is P for a pass, F for a failure, U for ungraded and H for waiting on a person."""
+    """`mark` is P for a pass, F for a missed goal, C for a failed check, U for ungraded and H for waiting."""
     dice = random.Random(f"{lane}{slot}{seed}")
     made = Rollout(id=f"{lane.replace('/', '-')}-{slot + 1}", lane=lane, slot=slot, status="completed")
     if mark == "U":
@@ -59,12 +59,12 @@ def rollout(lane, slot, mark, *, cause=CAUSE, quote=QUOTE, advice=(ADVICE,), sec
     made.agent_usage = Usage(cost_usd=made.metrics.cost_usd)
     made.reached = ["docs.acme.test"]
     made.score, made.grade = (96, "A") if good else (38, "F")
-    made.outcome = {"P": "succeeded", "F": "goal_not_met", "H": None}[mark]
+    made.outcome = {"P": "succeeded", "F": "goal_not_met", "C": "check_failed", "H": None}[mark]
     made.checks = [
         check("end-goal", "pass", "The script printed the message's id.", quote="msg_8f2a")
         if good
         else check("end-goal", "fail", cause, quote=quote),
-        check("called-api", "pending" if mark == "H" else "pass" if good else "fail", "POST /v1/messages"),
+        check("called-api", {"P": "pass", "H": "pending"}.get(mark, "fail"), "POST /v1/messages"),
         check("installed", "pass", "pip installed acme 2.0.0.", required=False),
         check("not_hardcoded", "pass" if dice.random() < 0.85 else "fail", "Read the token.", required=False),
     ]

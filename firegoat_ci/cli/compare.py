@@ -59,19 +59,15 @@ def _lines(pair: comparing.Pair) -> Iterator[Line]:
     rows = []
     for side in (pair.a, pair.b):
         lane, sample = side.lane, Sample.of(side.lane)
-        agent = ":".join(filter(None, (lane.harness, lane.model))) + (
-            f" in {lane.world}" if lane.world else ""
-        )
         passes = [
             f"{lane.passed}/{lane.graded}",
             wording.percent(lane.pass_rate),
             wording.interval(lane.interval),
         ]
-        rows.append(
-            [f"  {side.label}", agent, *passes, *(wording.figure(m, sample.mean(m)) for m in METRICS)]
-        )
+        figures = [wording.figure(metric, sample.mean(metric)) for metric in METRICS]
+        rows.append([f"  {side.label}", wording.agent(lane), *passes, *figures])
     head = ["", "Agent", ">Passed", ">Rate", ">95% interval", *terminal.METRIC_COLUMNS]
     yield Styled(pair.title, bold=True)
-    yield from terminal.table(head, rows)
+    yield from terminal.table(head, rows, spare=len(METRICS))
     yield Styled(f"  {pair.statement}", bold=any(change.significant for change in pair.changes))
     yield ""

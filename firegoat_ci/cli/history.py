@@ -10,7 +10,6 @@ from click.core import ParameterSource
 from firegoat_ci.cli import options
 from firegoat_ci.errors import UsageError
 from firegoat_ci.gates.comparison import METRICS
-from firegoat_ci.gates.statistics import wilson
 from firegoat_ci.report import terminal, wording
 from firegoat_ci.report.terminal import Line, Piece, Styled
 from firegoat_ci.store.history_clone import CloneHistory
@@ -46,10 +45,10 @@ def _warn(text: str) -> None:
 def command(ids: tuple[str, ...], limit: int, history: Path, as_json: bool) -> None:
     """Show each lane's trend or, for the prompts and lanes that you name, each run."""
     lines = timelines(open_history(history).runs())
-    known = {name for line in lines for name in (line.id, line.latest.lane.prompt)}
+    known = {name for line in lines for name in _names(line)}
     if unknown := [name for name in ids if name not in known]:
         raise UsageError(f"The history has no lane {unknown[0]!r}. `firegoat-ci history` lists them.")
-    lines = [line for line in lines if not ids or line.id in ids or line.latest.lane.prompt in ids]
+    lines = [line for line in lines if not ids or _names(line) & set(ids)]
     if as_json:
         document = [{"id": x.id, "runs": [_as_json(point) for point in x.points[:limit]]} for x in lines]
         terminal.show_json(json.dumps(document, indent=2))
@@ -60,6 +59,10 @@ def command(ids: tuple[str, ...], limit: int, history: Path, as_json: bool) -> N
     else:
         head = ["  Lane", "Last run", ">Passed", "Trend", ">Recent", ">95% interval", ""]
         terminal.show(terminal.table(head, [_summary(line, limit) for line in lines]))
+
+
+def _names(line: Timeline) -> set[str]:
+    return {line.id, line.id.partition("@")[0], line.latest.lane.prompt}
 
 
 def _as_json(point: Point) -> dict[str, object]:
@@ -92,7 +95,7 @@ def _summary(line: Timeline, limit: int) -> list[Piece]:
         f"{lane.passed}/{lane.graded}",
         "".join(BARS[past.passed * (len(BARS) - 1) // past.graded] for past in reversed(series)),
         wording.percent(recent.pass_rate),
-        wording.interval(wilson(recent.passed, recent.graded) if recent.graded else None),
+        wording.interval(recent.interval),
         _note(line.latest),
     ]
 
@@ -105,7 +108,7 @@ def _runs(line: Timeline, limit: int) -> Iterator[Line]:
             (point.run.source.commit or "")[:7],
             str(numbers[point.lane.fingerprint]),
             f"{point.lane.passed}/{point.lane.graded}",
-            wording.interval(wilson(point.lane.passed, point.lane.graded) if point.lane.graded else None),
+            wording.interval(point.lane.sample.interval),
             *(wording.figure(metric, point.lane.sample.mean(metric)) for metric in METRICS),
             _note(point),
         ]

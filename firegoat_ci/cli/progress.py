@@ -26,6 +26,7 @@ class Progress(Listener):
         self._run: Run | None = None
         self._status = "Starting"
         self._running: dict[str, str] = {}  # lanes, by rollout id
+        self._told: dict[tuple[str, str], int] = {}  # the slot that first had a cause, by lane and cause
         self._began = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -73,13 +74,17 @@ class Progress(Listener):
         name = f"{rollout.lane} #{rollout.slot + 1}"
         took = "" if rollout.metrics.time_s is None else f" in {wording.duration(rollout.metrics.time_s)}"
         if rollout.outcome == "succeeded":
-            if not self._live:
-                self._say(f"✓ {name} passed{took}")
+            line = f"✓ {name} passed{took}"
         elif rollout.outcome:
-            self._say(f"✗ {name} failed{took}: {findings.cause_of(rollout)}")
+            line = f"✗ {name} failed{took}"
         else:
-            state = "will be retried" if rollout.retried_as else "is ungraded"
-            self._say(f"? {name} {state}: {findings.cause_of(rollout)}")
+            line = f"? {name} {'will be retried' if rollout.retried_as else 'is ungraded'}"
+        cause = findings.cause_of(rollout)
+        if cause and (rollout.lane, cause) not in self._told:
+            self._told[rollout.lane, cause] = rollout.slot
+            self._say(f"{line}: {cause}")
+        elif not self._live:  # where the bars do not show it
+            self._say(f"{line}: same cause as #{self._told[rollout.lane, cause] + 1}" if cause else line)
 
     def _say(self, line: str) -> None:
         if self._live:

@@ -39,6 +39,7 @@ def _as_json(run: PastRun) -> dict[str, object]:
     return {
         "name": run.release,
         "verdict": run.verdict,
+        "caveat": run.aside,
         "run": run.id,
         "started_at": run.started_at.isoformat(),
         "commit": run.source.commit,
@@ -59,7 +60,7 @@ def _row(run: PastRun) -> list[Piece]:
         f"{gated.count('passed')}/{len(gated)}",
         ", ".join(run.models) or wording.UNKNOWN,
         ", ".join(run.worlds) or wording.UNKNOWN,
-        Styled(run.aside or "", dim=True),
+        Styled(run.aside or "", "yellow"),
     ]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from firegoat_ci.gates.statistics import fisher_p
+from firegoat_ci.gates.statistics import fisher_p, wilson
 from firegoat_ci.gates.tally import deciding_rollouts
 from firegoat_ci.records.run import Change, LaneResult, Series
 
@@ -66,11 +66,20 @@ class Sample:
     def pass_rate(self) -> float | None:
         return self.passed / self.graded if self.graded else None
 
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return wilson(self.passed, self.graded) if self.graded else None
+
     def mean(self, metric: Metric) -> float | None:
         return self.metrics[metric].mean if metric in self.metrics else None
 
     def series(self) -> Series:
         return Series(graded=self.graded, passed=self.passed, **{m: self.mean(m) for m in METRICS})
+
+
+def waiting(lane: LaneResult) -> int:
+    """Rollouts that wait for a person. Failures need no review, so until then the rate leans towards them."""
+    return sum(r.status == "completed" and not r.outcome for r in deciding_rollouts(lane.rollouts))
 
 
 def changes(before: Sample, after: Sample) -> list[Change]:

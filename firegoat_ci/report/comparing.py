@@ -1,11 +1,13 @@
 """Two runs, or our lanes against their competitors', with a plain word on what each gap means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from firegoat_ci.gates.comparison import Sample, changes
+from firegoat_ci.gates.comparison import Sample, changes, waiting
+from firegoat_ci.gates.tally import tally_lane
 from firegoat_ci.records.run import Change, LaneResult, Run
 from firegoat_ci.report import wording
 from firegoat_ci.store.baseline import subject
+from firegoat_ci.text import count
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ def statement(a_name: str, a: Sample, b_name: str, b: Sample) -> str:
 
 
 def _pair(title: str, a: Side, b: Side, obstacle: str | None = None) -> Pair:
+    if not obstacle and (unreviewed := waiting(a.lane) + waiting(b.lane)):
+        obstacle = f"a person has yet to review {count(unreviewed, 'rollout')}."
     if obstacle:
         return Pair(title, a, b, [], f"Not compared: {obstacle}")
     first, second = Sample.of(a.lane), Sample.of(b.lane)
@@ -59,15 +63,20 @@ def between_runs(a: Run, b: Run) -> tuple[list[Pair], list[str]]:
             alone.append(f"{lane.id} is only in A.")
             continue
         del left[other.id]
-        pairs.append(_pair(other.id, Side("A", lane), Side("B", other), _unlike(lane, other)))
+        alike = _alike(lane, other, same_judge=a.judge_model == b.judge_model)
+        obstacle = None if alike else "the task, set-up, checks or judge differ between the runs."
+        pairs.append(_pair(other.id, Side("A", lane), Side("B", other), obstacle))
     return pairs, alone + [f"{lane} is only in B." for lane in left]
 
 
-def _unlike(a: LaneResult, b: LaneResult) -> str | None:
+def _alike(a: LaneResult, b: LaneResult, *, same_judge: bool) -> bool:
     # Another agent or world at the same task is what people run twice to compare.
-    if a.fingerprint == b.fingerprint or (a.task == b.task and _setting(a) != _setting(b)):
-        return None
-    return "the task, set-up, checks or judge differ between the runs."
+    same_test = same_judge and a.task == b.task and (_required(a) == _required(b) or not a.graded * b.graded)
+    return a.fingerprint == b.fingerprint or (same_test and _setting(a) != _setting(b))
+
+
+def _required(lane: LaneResult) -> set[tuple[str, str]]:
+    return {(check.slug, check.criterion) for r in lane.rollouts for check in r.checks if check.required}
 
 
 def _setting(lane: LaneResult) -> tuple[str, str | None, str | None]:
@@ -82,7 +91,20 @@ def within_run(run: Run) -> list[Pair]:
         if lane.competitor:
             peers = (x for x in ours if subject(x) == (lane.prompt, None, None))
             if base := next((x for x in peers if _setting(x)[:2] == _setting(lane)[:2]), None):
-                pairs.append(_pair(base.name, Side(base.id, base), Side(lane.competitor, lane)))
+                pairs.append(_against_competitor(base, Side(lane.competitor, lane)))
         elif (base := next(x for x in ours if subject(x) == subject(lane))) is not lane:
             pairs.append(_pair(base.name, Side(base.id, base), Side(lane.id, lane)))
     return pairs
+
+
+def _against_competitor(ours: LaneResult, theirs: Side) -> Pair:
+    """A competitor gets none of our own checks, so both are held to the end goal alone."""
+    met = [
+        r.model_copy(update={"outcome": "succeeded"}) if r.outcome == "check_failed" else r
+        for r in ours.rollouts
+    ]
+    by_goal = tally_lane(ours, met).model_copy(update={"stopped_early": ours.stopped_early})
+    pair = _pair(ours.name, Side(ours.id, by_goal), theirs)
+    return (
+        pair if by_goal.passed == ours.passed else replace(pair, title=f"{ours.name}, by the end goal alone")
+    )

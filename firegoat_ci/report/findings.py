@@ -1,12 +1,13 @@
 """What a run found, worked out once for every report: causes of failure, reach and warnings."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from firegoat_ci.gates.tally import deciding_rollouts
 from firegoat_ci.records.rollout import CheckResult, Citation, Rollout
 from firegoat_ci.records.run import LaneResult, Run
+from firegoat_ci.report import wording
 from firegoat_ci.store.insights_match import Groups
 from firegoat_ci.text import count, one_line
 
@@ -100,6 +101,17 @@ def reach(run: Run) -> list[Reach]:
         for preview in run.previews
     ]
     return previews + [line(name, None, "this build was fetched") for name in run.packages]
+
+
+def missing_baselines(run: Run) -> Iterator[str]:
+    """A line for each reason, which names its lanes unless it holds for all."""
+    lanes: defaultdict[str | None, list[str]] = defaultdict(list)
+    for lane, baseline in run.baselines.items():
+        if not baseline.series:
+            lanes[baseline.missing_because].append(f"`{lane}`")
+    for why, names in lanes.items():
+        who = "" if len(names) == len(run.lanes) else f" for {wording.some_lanes(names)}"
+        yield f"No baseline{who}: {why}"
 
 
 def warnings(run: Run) -> list[str]:

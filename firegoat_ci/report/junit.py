@@ -1,6 +1,6 @@
 """junit.xml: a test case a lane, so that CI tools go red exactly when a gate does."""
 
-from html import escape
+from xml.etree.ElementTree import Element, indent, tostring
 
 from firegoat_ci.records.run import LaneResult, Run
 from firegoat_ci.report import findings, wording
@@ -9,50 +9,47 @@ from firegoat_ci.text import count, one_line, plain
 
 def render(run: Run) -> str:
     cases = [_lane(lane) for lane in run.lanes]
-    cases += [_case(lane.id, 0, _element("skipped", "", message=lane.reason)) for lane in run.skipped]
-    verdicts = [lane.verdict for lane in run.lanes if lane.gate.blocking]
-    if run.verdict != "passed" and run.verdict not in verdicts:
+    cases += [_case(lane.id, 0, _element("skipped", message=lane.reason)) for lane in run.skipped]
+    if run.verdict not in ("passed", *(lane.verdict for lane in run.lanes if lane.gate.blocking)):
         # No lane carries the verdict, and an empty report would read as green.
-        cases.append(_case("run", 0, _element("error", "", message=wording.headline(run), type=run.verdict)))
-        verdicts.append("insufficient")
+        cases.append(_case("run", 0, _element("error", message=wording.headline(run), type=run.verdict)))
+    tags = [case[0].tag for case in cases]
     figures = {
         "name": "firegoat-ci",
         "tests": len(cases),
-        "failures": verdicts.count("failed"),
-        "errors": verdicts.count("insufficient"),
+        "failures": tags.count("failure"),
+        "errors": tags.count("error"),
         "time": f"{((run.finished_at or run.started_at) - run.started_at).total_seconds():.3f}",
     }
-    skipped = len(run.skipped) + sum(_is_excused(lane) for lane in run.lanes)
     started = f"{run.started_at:%Y-%m-%dT%H:%M:%S}"
-    suite = _element("testsuite", "\n".join(["", *cases, ""]), **figures, skipped=skipped, timestamp=started)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{_element("testsuites", suite, **figures)}\n'
+    suite = _element("testsuite", *cases, **figures, skipped=tags.count("skipped"), timestamp=started)
+    document = _element("testsuites", suite, **figures)
+    indent(document)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(document, "unicode")}\n'
 
 
-def _is_excused(lane: LaneResult) -> bool:
-    return not lane.gate.blocking and lane.verdict != "passed"
-
-
-def _lane(lane: LaneResult) -> str:
+def _lane(lane: LaneResult) -> Element:
     summary = wording.lane_line(lane)
+    if lane.verdict == "passed":
+        result = _element("system-out")
+    elif not lane.gate.blocking:
+        result = _element("skipped", message=f"Not gated. {summary}")
+    else:
+        tag = "failure" if lane.verdict == "failed" else "error"
+        result = _element(tag, message=summary, type=lane.verdict)
     causes = [
         f"{count(cause.size, 'rollout')}, such as {cause.example.id}: {cause.text}"
         for cause in findings.causes([lane])
     ]
-    details = escape(plain("\n".join([lane.reason, *causes])))
-    if _is_excused(lane):
-        body = _element("skipped", details, message=f"Not gated. {summary}")
-    elif lane.verdict == "passed":
-        body = _element("system-out", details)
-    else:
-        tag = "failure" if lane.verdict == "failed" else "error"
-        body = _element(tag, details, message=summary, type=lane.verdict)
-    return _case(lane.id, sum(rollout.metrics.time_s or 0 for rollout in lane.rollouts), body)
+    result.text = plain("\n".join([lane.reason, *causes]))
+    return _case(lane.id, sum(rollout.metrics.time_s or 0 for rollout in lane.rollouts), result)
 
 
-def _case(name: str, seconds: float, body: str) -> str:
-    return _element("testcase", body, classname="firegoat-ci", name=name, time=f"{seconds:.3f}")
+def _case(name: str, seconds: float, result: Element) -> Element:
+    return _element("testcase", result, classname="firegoat-ci", name=name, time=f"{seconds:.3f}")
 
 
-def _element(tag: str, content: str, /, **attributes: object) -> str:
-    pairs = "".join(f' {key}="{escape(one_line(str(value), 500))}"' for key, value in attributes.items())
-    return f"<{tag}{pairs}>{content}</{tag}>"
+def _element(tag: str, /, *children: Element, **attributes: object) -> Element:
+    element = Element(tag, {key: one_line(str(value), 500) for key, value in attributes.items()})
+    element.extend(children)
+    return element

@@ -1,6 +1,5 @@
 """The pull request's comment, the job summary and summary.md."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -195,13 +194,8 @@ class _Comment:
 
     def folded(self, detail: _Detail) -> Iterator[str]:
         run = self.run
-        missing: defaultdict[str, list[str]] = defaultdict(list)
-        for lane, baseline in run.baselines.items():
-            if not baseline.series:
-                missing[baseline.missing_because or ""].append(code(lane))
-        for why, lanes in list(missing.items())[: detail.lines]:
-            who = ", ".join(lanes) if len(lanes) <= 3 else count(len(lanes), "lane")
-            yield f"<sub>No baseline for {who}: {prose(why)}</sub>"
+        for line in list(findings.missing_baselines(run))[: detail.lines]:
+            yield f"<sub>{prose(line, 600)}</sub>"
         sections = {
             "Warnings": [prose(line, 400) for line in findings.warnings(run)],
             "Recommendations": [

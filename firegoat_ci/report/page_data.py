@@ -70,7 +70,7 @@ def _lane(lane: LaneResult, title: str, baseline: Baseline | None) -> Json:
         "verdict": lane.verdict if lane.gate.blocking else "ungated",
         "reason": lane.reason,
         "task": plain(lane.task),
-        "agent": " · ".join(filter(None, (lane.harness, lane.model, lane.world))),
+        "agent": wording.agent(lane),
         "passes": f"{lane.passed}/{lane.graded}" if lane.graded else wording.UNKNOWN,
         "caveats": ", ".join(wording.caveats(lane)),
         "rate": lane.pass_rate,

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -60,14 +62,20 @@ def _width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") - bool(unicodedata.combining(c)) for c in text)
 
 
-def table(head: Sequence[str], rows: Sequence[Sequence[Piece]]) -> Iterator[Line]:
-    """Columns whose heading starts with `>` are set to the right."""
+def table(head: Sequence[str], rows: Sequence[Sequence[Piece]], *, spare: int = 0) -> Iterator[Line]:
+    """Columns whose heading starts with `>` are set to the right.
+
+    A terminal too narrow for them loses up to `spare` of the last ones, since wrapped rows cannot be read.
+    """
     titles: Sequence[Piece] = [Styled(title.lstrip(">"), dim=True) for title in head]
     cells = [[_clean(cell) for cell in row] for row in (titles, *rows)]
     widths = [max(_width(cell.text) for cell in column) for column in zip(*cells, strict=True)]
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    while len(widths) > len(head) - spare and sum(widths) + 2 * (len(widths) - 1) > room:
+        widths.pop()
     for row in cells:
         line: list[Piece] = []
-        for title, width, cell in zip(head, widths, row, strict=True):
+        for title, width, cell in zip(head, widths, row, strict=False):
             gap = " " * (width - _width(cell.text))
             line += [gap, cell, "  "] if title.startswith(">") else [cell, gap, "  "]
         while line and not _clean(line[-1]).text.strip():
@@ -85,7 +93,7 @@ def summary(run: Run, folder: Path) -> Iterator[Line]:
     yield ""
     if lanes:
         head = ["  Lane", ">Passed", ">95% interval", "Gate", *METRIC_COLUMNS]
-        yield from table(head, [_row(lane) for lane in lanes])
+        yield from table(head, [_row(lane) for lane in lanes], spare=len(METRICS))
         yield ""
     for lane in filter(wording.needs_attention, lanes):
         yield from _why(lane, folder)
@@ -103,7 +111,7 @@ def _row(lane: LaneResult) -> list[Piece]:
     name = lane.id + (f" ({', '.join(caveats)})" if caveats else "")
     return [
         marked(lane.verdict if lane.gate.blocking else "ungated", name),
-        f"{lane.passed}/{lane.graded}",
+        f"{lane.passed}/{lane.graded}" if lane.graded else wording.UNKNOWN,
         wording.interval(lane.interval),
         wording.gate_text(lane.gate, lane.planned),
         *(wording.figure(metric, sample.mean(metric)) for metric in METRICS),
@@ -131,32 +139,23 @@ def _remarks(run: Run) -> Iterator[Line]:
     for item in findings.reach(run):
         target = f" → {item.target}" if item.target else ""
         yield Styled(f"{item.name}{target}: {item.text}", None if item.reached else "yellow")
-    yield from _baselines(run.baselines)
+    yield from (_changes(lane, baseline) for lane, baseline in run.baselines.items() if baseline.series)
+    yield from (Styled(line, dim=True) for line in findings.missing_baselines(run))
     yield from (Styled(f"Warning: {text}", "yellow") for text in findings.warnings(run))
     yield from (f"Note: {note}" for note in run.notes)
     skipped: dict[str, list[str]] = {}
     for lane in run.skipped:
         skipped.setdefault(lane.reason, []).append(lane.id)
-    yield from (Styled(f"Skipped {_some(ids)}: {why}", dim=True) for why, ids in skipped.items())
+    yield from (Styled(f"Skipped {wording.some_lanes(ids)}: {why}", dim=True) for why, ids in skipped.items())
 
 
-def _baselines(baselines: dict[str, Baseline]) -> Iterator[Line]:
-    missing: dict[str | None, list[str]] = {}
-    for lane, baseline in baselines.items():
-        if not baseline.series:
-            missing.setdefault(baseline.missing_because, []).append(lane)
-            continue
-        real = [change for change in baseline.changes if change.significant]
-        colour = ("red" if any(map(wording.is_worse, real)) else "green") if real else None
-        slight = [
-            f"{wording.MEASURES[change.measure]} {delta}"
-            for change in baseline.changes
-            if not change.significant and (delta := wording.delta(change))
-        ]
-        rest = f" {'Within noise: ' if real else ''}{', '.join(slight)}" if slight else ""
-        yield [Styled(f"{lane}: {wording.baseline_line(baseline)}", colour), Styled(rest, dim=True)]
-    yield from (Styled(f"No baseline for {_some(ids)}: {why}", dim=True) for why, ids in missing.items())
-
-
-def _some(lanes: Sequence[str]) -> str:
-    return ", ".join(lanes) if len(lanes) <= 3 else count(len(lanes), "lane")
+def _changes(lane: str, baseline: Baseline) -> Line:
+    real = [change for change in baseline.changes if change.significant]
+    colour = ("red" if any(map(wording.is_worse, real)) else "green") if real else None
+    slight = [
+        f"{wording.MEASURES[change.measure]} {delta}"
+        for change in baseline.changes
+        if not change.significant and (delta := wording.delta(change))
+    ]
+    rest = f" ({'within noise: ' if real else ''}{', '.join(slight)})" if slight else ""
+    return [Styled(f"{lane}: {wording.baseline_line(baseline).rstrip('.')}", colour), Styled(rest, dim=True)]

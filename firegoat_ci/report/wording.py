@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from datetime import date
 
 from firegoat_ci.records.run import Baseline, Change, Gate, LaneResult, Run
@@ -25,7 +26,7 @@ def percent(rate: float | None) -> str:
 
 
 def interval(bounds: tuple[float, float] | None) -> str:
-    return f"{bounds[0] * 100:.0f}–{bounds[1]:.0%}" if bounds else UNKNOWN
+    return f"{min(bounds[0], 0.99) * 100:.0f}–{max(bounds[1], 0.01):.0%}" if bounds else UNKNOWN
 
 
 def money(usd: float | None) -> str:
@@ -50,8 +51,8 @@ def day(moment: date) -> str:
 
 
 def code_parts(text: str) -> list[str]:
-    """Plain text and `code` by turns."""
-    return re.split(r"(?<!`)`([^`]+)`(?!`)", text)
+    """Plain text and `code` by turns. Blank code is text: left out, it would join its neighbours."""
+    return re.split(r"(?<!`)`(?!\s*`)([^`]+)`(?!`)", text)
 
 
 def figure(measure: str, value: float | None) -> str:
@@ -85,7 +86,7 @@ def baseline_line(baseline: Baseline) -> str:
         return f"No baseline: {baseline.missing_because}"
     against = f"the baseline of {count(baseline.series.graded, 'rollout')}"
     if not baseline.changes:
-        return f"Nothing was graded to compare with {against}."
+        return f"Too little is graded to compare with {against}."
     if real := [change_text(change) for change in baseline.changes if change.significant]:
         return f"More than noise against {against}: {', '.join(real)}."
     return f"Within noise of {against}."
@@ -119,6 +120,14 @@ def lane_titles(run: Run) -> dict[str, str]:
     return {lane.id: lane.name if names[lane.name] == 1 else lane.id for lane in run.lanes}
 
 
+def some_lanes(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= 3 else count(len(names), "lane")
+
+
+def agent(lane: LaneResult) -> str:
+    return " · ".join(filter(None, (lane.harness, lane.model, lane.world)))
+
+
 def headline(run: Run) -> str:
     gated = [lane for lane in run.lanes if lane.gate.blocking]
     verdicts = Counter(lane.verdict for lane in gated)
@@ -136,7 +145,10 @@ def headline(run: Run) -> str:
         every = "both lanes" if number == 2 else f"all {number} lanes"
         who = every if number == len(gated) else f"{number} of {len(gated)} lanes"
     did = {"passed": "cleared the gate", "failed": "missed the gate", "insufficient": "could not be decided"}
-    return f"{word}: {who} {did[run.verdict]}"
+    # "1 of 3 lanes missed the gate" alone would say that the other two cleared it.
+    undecided = verdicts["insufficient"] if run.verdict == "failed" else 0
+    rest = f", and {undecided} {did['insufficient']}" if undecided else ""
+    return f"{word}: {who} {did[run.verdict]}{rest}"
 
 
 def lane_line(lane: LaneResult) -> str:
@@ -153,10 +165,16 @@ def lane_line(lane: LaneResult) -> str:
 
 
 def totals(run: Run) -> list[str]:
-    graded, passed = sum(lane.graded for lane in run.lanes), sum(lane.passed for lane in run.lanes)
+    # A competitor's passes are not ours.
+    lanes = [lane for lane in run.lanes if not lane.competitor] or run.lanes
+    graded, passed = sum(lane.graded for lane in lanes), sum(lane.passed for lane in lanes)
     parts = [f"{passed:,} of {count(graded, 'rollout')} passed" if graded else "no rollout was graded"]
-    if ungraded := sum(lane.ungraded for lane in run.lanes):
+    if ungraded := sum(lane.ungraded for lane in lanes):
         parts.append(f"{ungraded:,} ungraded")
+    if not run.shard and (unrun := sum(lane.planned for lane in lanes) - graded - ungraded):
+        parts.append(f"{unrun:,} not run")
+    if run.skipped:
+        parts.append(f"{count(len(run.skipped), 'lane')} skipped")
     if run.finished_at:
         parts.append(duration((run.finished_at - run.started_at).total_seconds()))
     parts.append("cost unknown" if run.cost_usd is None else money(run.cost_usd))

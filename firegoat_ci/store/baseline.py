@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import orjson
 
-from firegoat_ci.gates.comparison import Sample, changes
+from firegoat_ci.gates.comparison import Sample, changes, waiting
 from firegoat_ci.records.run import Baseline, LaneResult, Run
 from firegoat_ci.store.history_records import PastLane, PastRun
 
@@ -40,10 +40,10 @@ class _Wanted:
                 name for name in ("harness", "model", "world") if getattr(now, name) != getattr(then, name)
             ]
             changed = " and ".join(what) or "task, set-up, checks or judge"
-            return f"its {changed} changed since the default branch last ran it, which starts a new series."
+            return f"the {changed} changed since the default branch's last run, which starts a new series."
         if self.unfit:
-            return f"no earlier run can serve as one; the last {self.unfit}."
-        return f"the default branch has not run it in the last {OLDEST.days} days."
+            return f"the last run {self.unfit}."
+        return f"the history has no run from the last {OLDEST.days} days."
 
 
 class Search:
@@ -92,7 +92,8 @@ class Search:
         for wanted in self._wanted:
             if wanted.samples:
                 before = Sample.pool(wanted.samples)
-                baseline = Baseline(series=before.series(), changes=changes(before, Sample.of(wanted.lane)))
+                moved = [] if waiting(wanted.lane) else changes(before, Sample.of(wanted.lane))
+                baseline = Baseline(series=before.series(), changes=moved)
             else:
                 baseline = Baseline(missing_because=wanted.why_missing())
             found[wanted.lane.id] = baseline

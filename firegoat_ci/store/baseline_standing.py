@@ -1,11 +1,10 @@
 """Whether a run speaks for the default branch. Only those are baselines, trends and a cadence's runs."""
 
+import os
 import subprocess
 
-from firegoat_ci.records.run import Run
+from firegoat_ci.records.run import Run, Source
 
-# A workflow's url-map is how that repository tests every commit, so it is no override.
-_CI_EVENTS = ("push", "schedule", "release", "workflow_dispatch", "deployment_status", "status")
 _USUAL_DEFAULTS = ("main", "master", "trunk")
 
 
@@ -19,19 +18,41 @@ def set_aside(run: Run, *, overridden: bool | None = None, default_branch: str |
         return "was a regrade"
     if run.shard and run.shard[1] > 1:
         return "was one shard"
-    if run.interrupted:
-        return "was interrupted"
     if overridden is None:
         mapped = any("://" in (preview.target or "") for preview in run.previews)
-        overridden = mapped and run.source.event not in (*_CI_EVENTS, "repository_dispatch")
-    return off_default_branch(run, default_branch) or ("overrode the url-map" if overridden else None)
+        # A workflow's url-map is how that repository tests every commit, so it is no override.
+        overridden = mapped and not run.source.event
+    if elsewhere := _off_default_branch(run, default_branch):
+        return elsewhere
+    if overridden:
+        return "overrode the url-map"
+    return "tested uncommitted changes" if _has_uncommitted_changes(run.source) else None
 
 
-def off_default_branch(run: Run, default_branch: str | None) -> str | None:
+def belongs_on_branch(run: Run, default_branch: str | None) -> bool:
+    """A release of an older line is listed there too, though it is no baseline."""
+    if _is_proposed(run.source):
+        return False
+    return bool(run.release) or not _off_default_branch(run, default_branch)
+
+
+def _is_proposed(source: Source) -> bool:
+    return bool(source.pull_request) or source.event in ("pull_request", "pull_request_target", "merge_group")
+
+
+def _has_uncommitted_changes(source: Source) -> bool:
+    """To tracked files, as for `git describe --dirty`. What a CI job's steps change is part of its build."""
+    if source.event or not source.commit or os.environ.get("CI"):
+        return False
+    lines = ask_git("--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno").splitlines()
+    return f"# branch.oid {source.commit}" in lines and not lines[-1].startswith("#")
+
+
+def _off_default_branch(run: Run, default_branch: str | None) -> str | None:
     source = run.source
-    if source.pull_request or source.event in ("pull_request", "pull_request_target", "merge_group"):
+    if _is_proposed(source):
         return "tested a pull request"
-    if source.event in ("schedule", "release") or (source.event and run.release):
+    if source.event in ("schedule", "release"):
         return None
     if not source.branch:
         # With no commit either, there is no repository, and so no other branch.

@@ -1,6 +1,7 @@
 """What is due. A lane runs once in each period of the calendar (UTC), so a late run delays no later one."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
@@ -29,16 +30,18 @@ def next_due(cadence: Cadence, last_run: datetime) -> date | None:
 
 
 def due(plan: "Plan", newest_first: Iterable[PastRun], at: datetime) -> "Plan":
-    last: dict[tuple[Subject, str], datetime] = {}
+    if plan.release:
+        return replace(plan, notes=(*plan.notes, "A release runs every lane, due or not."))
+    settled: defaultdict[tuple[Subject, str], list[tuple[datetime, int]]] = defaultdict(list)
     for run in newest_first:
-        for past in run.lanes:
-            # A lane that measured nothing is tried again the next day.
-            if not run.aside and (past.graded or past.waiting):
-                last.setdefault((subject(past), past.fingerprint), run.started_at)
+        for past in filter(run.settles, run.lanes):
+            settled[subject(past), past.fingerprint].append((run.started_at, past.planned))
     lanes, skipped = [], list(plan.skipped)
     for lane in plan.lanes:
         competitor = lane.competitor.name if lane.competitor else None
-        ran = last.get(((lane.prompt, lane.scenario, competitor), lane.fingerprint))
+        runs = settled[(lane.prompt, lane.scenario, competitor), lane.fingerprint]
+        # A quick run of two rollouts does not stand in for the weekly fifty.
+        ran = next((started for started, slots in runs if slots >= lane.slots), None)
         day = ran and next_due(lane.cadence, ran)
         # Not `gated`: a lane that is not due has earned no green status.
         if lane.cadence == "none":

@@ -6,6 +6,7 @@ insights/MONTH/TIME_ID.json   one edit of a card
 remote/                       a copy of the `firegoat-history` branch, read together with the rest
 """
 
+import hashlib
 import os
 from collections.abc import Iterator
 from datetime import datetime
@@ -20,7 +21,15 @@ from firegoat_ci.records.base import now
 from firegoat_ci.records.run import Baseline, Run
 from firegoat_ci.store import baseline, cadence
 from firegoat_ci.store.baseline_standing import set_aside
-from firegoat_ci.store.history_records import HISTORY_VERSION, Advice, CardEdit, PastRun, Stored, stamp
+from firegoat_ci.store.history_records import (
+    HISTORY_VERSION,
+    INTERRUPTED,
+    Advice,
+    CardEdit,
+    PastRun,
+    Stored,
+    stamp,
+)
 from firegoat_ci.store.results import write_atomically
 
 if TYPE_CHECKING:
@@ -41,10 +50,16 @@ class History:
     def record(self, run: Run, *, overridden: bool | None = None, default_branch: str | None = None) -> None:
         """Keeps the run, in place of any with its id. See `set_aside` for the options."""
         key = quote(run.id, safe="")
-        if overridden is None and (path := self._files("runs").get(key)):
-            # A review records the run again, and no longer knows the options that it was started with.
-            overridden = False if any(not past.aside for past in self._read(PastRun, [path])) else None
-        aside = set_aside(run, overridden=overridden, default_branch=default_branch)
+        path = self._files("runs").get(key)
+        earlier = next(self._read(PastRun, [path]), None) if path else None
+        # A review knows neither the options nor the checkout of then, and a resume keeps those rollouts.
+        if earlier and not earlier.tested_default:
+            aside = earlier.aside
+        elif earlier and overridden is None:
+            aside = None
+        else:
+            aside = set_aside(run, overridden=overridden, default_branch=default_branch)
+        aside = aside or (INTERRUPTED if run.interrupted else None)
         # The run comes last: once it shows, all of it is there.
         advice = Advice.of(run, aside)
         self._write("advice", run.started_at, key, advice if advice.sightings else None)
@@ -93,7 +108,9 @@ class History:
         return sorted(self._read(CardEdit, self._newest_first("insights")), key=lambda edit: edit.at)
 
     def add_edit(self, edit: CardEdit) -> None:
-        self._write("insights", edit.at, f"{edit.card}-{edit.at:%H%M%S%f}-{os.urandom(3).hex()}", edit)
+        # Named by its content, so that a push which is tried again adds no second comment.
+        digest = hashlib.sha256(edit.model_dump_json().encode()).hexdigest()[:12]
+        self._write("insights", edit.at, f"{edit.card}-{digest}", edit)
 
     def _write(self, kind: str, at: datetime, key: str, record: Stored | None) -> None:
         time = stamp(at)

@@ -15,7 +15,7 @@ from typing import Self
 
 from firegoat_ci.errors import FiregoatError
 from firegoat_ci.records.run import Run
-from firegoat_ci.store.baseline_standing import off_default_branch
+from firegoat_ci.store.baseline_standing import belongs_on_branch
 from firegoat_ci.store.history import REMOTE_FILES, History
 from firegoat_ci.text import one_line
 
@@ -100,7 +100,7 @@ class HistoryBranch:
     def publish(self, run: Run) -> bool:
         """Adds a run of the default branch, a schedule or a release. Any other is left out: False."""
         self.fetch()
-        if off_default_branch(run, self._default_branch):
+        if not belongs_on_branch(run, self._default_branch):
             return False
         self._push(
             lambda history: history.record(run, default_branch=self._default_branch), f"Record {run.id}"

@@ -6,13 +6,16 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from firegoat_ci.gates.comparison import Metric, Sample, Sums
+from firegoat_ci.gates.comparison import Metric, Sample, Sums, waiting
 from firegoat_ci.gates.tally import deciding_rollouts
 from firegoat_ci.records.base import Record, now
+from firegoat_ci.records.rollout import END_GOAL
 from firegoat_ci.records.run import Cadence, Gate, LaneResult, Run, Source, Verdict
 from firegoat_ci.text import one_line
 
 HISTORY_VERSION = 1
+# The `aside` of a run that has no other.
+INTERRUPTED = "was interrupted"
 
 CardStatus = Literal["open", "accepted", "dismissed", "fixed"]
 
@@ -53,7 +56,7 @@ class PastLane(Record):
         return cls(
             **lane.model_dump(include=set(cls.model_fields) - {"task"}),
             task=one_line(lane.task, 600),
-            waiting=sum(rollout.outcome is None for rollout in done),
+            waiting=waiting(lane),
             metrics=dict(Sample.of(lane).metrics),
             checks={slug: (passes[slug], number) for slug, number in decided.items()},
         )
@@ -61,6 +64,12 @@ class PastLane(Record):
     @property
     def sample(self) -> Sample:
         return Sample(self.graded, self.passed, self.metrics)
+
+    @property
+    def goal_sample(self) -> Sample:
+        """Counts the end goal alone, which is all that a competitor is held to."""
+        passed, decided = self.checks.get(END_GOAL, (self.passed, self.graded))
+        return Sample(decided, passed, self.metrics)
 
 
 class PastRun(Stored):
@@ -71,7 +80,7 @@ class PastRun(Stored):
     release: str | None = None
     judge_model: str | None = None
     cost_usd: float | None = None
-    # Why it does not speak for the default branch, such as "ran on the branch fix-docs".
+    # Why it does not speak for the default branch, such as "tested the branch fix-docs".
     aside: str | None = None
     lanes: list[PastLane]
 
@@ -81,6 +90,11 @@ class PastRun(Stored):
         # A shard's verdict is not the release's, and a regrade does not rewrite what was decided then.
         release = None if is_repeat(run) else run.release
         return cls(**kept, release=release, aside=aside, lanes=[PastLane.of(lane) for lane in run.lanes])
+
+    @property
+    def tested_default(self) -> bool:
+        """Its verdict is the default branch's, even if it was cut short and so is no baseline."""
+        return self.aside in (None, INTERRUPTED)
 
     @property
     def models(self) -> list[str]:
@@ -97,9 +111,13 @@ class PastRun(Stored):
         if lane.stopped_early:
             return "stopped early"
         if lane.waiting:
-            # Failures need no review, so what is graded so far leans towards them.
             return "waits for review"
         return None if lane.graded else "graded nothing"
+
+    def settles(self, lane: PastLane) -> bool:
+        """The lane needs no other run in this period of its cadence."""
+        whole = lane.verdict != "insufficient" or lane.graded + lane.waiting == lane.planned
+        return whole and not self.aside
 
 
 def is_repeat(run: Run) -> bool:

@@ -31,10 +31,10 @@ class Timeline:
 
     @cached_property
     def latest(self) -> Point:
-        """The default branch's last word, even if it graded nothing; failing that, any run's."""
-        return next((point for point in self.points if not point.run.aside), self.points[0])
+        """The default branch's last word, even if it was cut short; failing that, any run's."""
+        return next((point for point in self.points if point.run.tested_default), self.points[0])
 
-    def recent(self, before: Point | None = None) -> Sample:
+    def recent(self, before: Point | None = None, *, goal_only: bool = False) -> Sample:
         """The current series' recent rollouts, chosen as a baseline's are."""
         anchor = before or self.latest
         samples: list[Sample] = []
@@ -44,7 +44,7 @@ class Timeline:
                 break
             earlier = not before or (run is not before.run and age.total_seconds() >= 0)
             if earlier and lane.fingerprint == anchor.lane.fingerprint:
-                samples.append(lane.sample)
+                samples.append(lane.goal_sample if goal_only else lane.sample)
         return Sample.pool(samples)
 
     def series_numbers(self) -> dict[str, int]:

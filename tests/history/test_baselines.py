@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def test_the_baseline_is_the_newest_fifty_rollouts(history):
     found = baseline(history, marks="FFFFP")
     assert (found.series.graded, found.series.passed) == (60, 60)
     assert (found.changes[0].after, found.changes[0].significant) == (0.2, True)
-    assert "not run it in the last 90 days" in baseline(history, day=100).missing_because
+    assert "no run from the last 90 days" in baseline(history, day=100).missing_because
 
 
 def test_new_text_starts_a_series_and_a_new_name_does_not(history):
@@ -48,7 +49,7 @@ def test_new_text_starts_a_series_and_a_new_name_does_not(history):
     assert history.baselines(run_of(plan(name="After"), day=1))["a"].series.graded == 5
     reworded = history.baselines(run_of(plan(prompt="Send two messages."), day=1))["a"]
     assert reworded.series is None and "starts a new series" in reworded.missing_because
-    assert "its model changed" in baseline(history, model="other").missing_because
+    assert "the model changed" in baseline(history, model="other").missing_because
 
 
 def test_a_lane_keeps_its_past_when_its_prompt_gains_an_agent(history):
@@ -68,6 +69,7 @@ def test_a_lane_keeps_its_past_when_its_prompt_gains_an_agent(history):
         (lambda: run(lane("a"), shard=(1, 2)), "was one shard"),
         (lambda: run(lane("a"), source=Source(branch="main", pull_request=3)), "tested a pull request"),
         (lambda: run(lane("a"), source=Source(branch="fix", commit="c")), "tested the branch fix"),
+        (lambda: run(lane("a"), source=Source(branch="1.x", event="push"), release="v1.9"), "the branch 1.x"),
         (lambda: run(lane("a"), source=Source(commit="c")), "on no branch"),
         (lambda: run(lane("a"), previews=[Preview(host="a", target="http://b")]), "overrode the url-map"),
     ],
@@ -92,6 +94,11 @@ def test_a_review_keeps_the_standing_that_the_run_had(history):
     history.record(run(lane("a", "HHHHH"), previews=staging), overridden=False)
     history.record(run(lane("a", "PPPPP"), previews=staging))
     assert baseline(history).series.passed == 5
+
+
+def test_a_lane_that_waits_for_review_is_not_said_to_have_dropped(history):
+    history.record(run(lane("a", "P" * 20)))
+    assert baseline(history, marks="FFF" + "H" * 17).changes == []
 
 
 def test_noise_is_seldom_called_a_change():
@@ -134,6 +141,19 @@ def test_a_lane_that_measured_nothing_or_was_reworded_is_due_again(history):
     assert history.due(plan(prompt="Other."), START + timedelta(days=2)).lanes
 
 
+@pytest.mark.parametrize(
+    ("marks", "is_due"), [("PUUUU", True), ("PP", True), ("FFUUU", False), ("PHHHH", False)]
+)
+def test_only_a_whole_run_settles_a_period(history, marks, is_due):
+    history.record(run_of(plan(), marks))
+    assert bool(history.due(plan(), START + timedelta(days=1)).lanes) == is_due
+
+
+def test_a_release_skips_nothing_that_is_not_due(history):
+    history.record(run_of(plan()))
+    assert history.due(replace(plan(), release="v1"), START + timedelta(days=1)).lanes
+
+
 def test_the_commands_read_past_damaged_and_newer_files(history, tmp_path):
     history.record(run(lane("a", world="api@1f"), release="v1"))
     history.record(run(lane("a", "FFFFF"), release="v2", day=1))
@@ -150,12 +170,3 @@ def test_the_commands_read_past_damaged_and_newer_files(history, tmp_path):
     assert firegoat("history", "b", cwd=tmp_path).returncode == 2
     (history.folder / "runs/2026-11/cut.json").write_text('{"prompt": "b"')
     assert "unreadable" in history.baselines(run(lane("b"), day=3))["b"].missing_because
-
-
-def test_the_first_format_still_opens():
-    history = History(Path(__file__).with_name("format-1"))
-    assert baseline(history).series.passed == 4
-    assert [past.release for past in history.releases()] == ["v1.0.0"]
-    [card] = cards(history)
-    assert (card.status, card.assignee, card.rollouts, len(card.comments)) == ("accepted", "docs", 1, 1)
-    assert not history.unreadable

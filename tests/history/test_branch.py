@@ -46,6 +46,35 @@ def test_eight_writers_at_once_lose_no_run(remote):
     assert git("rev-list", "--count", "firegoat-history", cwd=remote) == "8\n"
 
 
+def test_a_release_of_an_older_line_is_listed(remote):
+    with HistoryBranch(remote) as branch:
+        assert branch.publish(run(lane("a"), release="v1.9", source=Source(branch="1.x", event="push")))
+        assert [(past.release, past.aside) for past in branch.fetch().releases()] == [
+            ("v1.9", "tested the branch 1.x")
+        ]
+
+
+def test_uncommitted_changes_do_not_speak_for_the_default_branch(tmp_path, monkeypatch):
+    def recorded(day, **options):
+        history.record(run(lane("a"), day=day, source=source), **options)
+        return next(history.runs()).aside
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("CI", raising=False)
+    (tmp_path / "docs.md").write_text("Right")
+    for arguments in (("init", "-q", "-b", "main"), ("add", "."), ("commit", "-qm", "Start")):
+        git(*arguments, cwd=tmp_path)
+    history = History(tmp_path / "untracked")
+    source = Source(branch="main", commit=git("rev-parse", "HEAD", cwd=tmp_path).strip())
+    assert recorded(0, overridden=False) is None
+    (tmp_path / "docs.md").write_text("Wrong")
+    assert recorded(0) is None  # a review of the clean run
+    assert recorded(1, overridden=False) == "tested uncommitted changes"
+    (tmp_path / "docs.md").write_text("Right")
+    assert recorded(1, overridden=False) == "tested uncommitted changes"  # a resume
+    assert recorded(2, overridden=False) is None
+
+
 def test_eight_writers_share_a_folder(tmp_path):
     runs = [run(lane("a", "F"), day=day) for day in range(8)] * 2
     with ThreadPoolExecutor(8) as pool:

@@ -71,6 +71,15 @@ def test_fixed_reopens_only_when_the_default_branch_shows_it_again(tmp_path):
     assert [(card.status, card.reopened) for card in cards(history)] == [("open", True)]
 
 
+def test_an_edit_that_is_applied_twice_counts_once(tmp_path):
+    history = History(tmp_path)
+    seen(history, "Document rate limits", -1)
+    edit = cards(history)[0].edit("docs", comment="On it.")
+    history.add_edit(edit)
+    history.add_edit(edit)
+    assert len(cards(history)[0].comments) == 1
+
+
 def test_working_through_cards_from_the_command_line(tmp_path):
     def insights(*arguments):
         return firegoat("insights", *arguments, cwd=tmp_path)

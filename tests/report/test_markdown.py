@@ -3,11 +3,12 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import samples
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from samples import HOSTILE, lane, run
 
+from firegoat_ci.gates.statistics import wilson
 from firegoat_ci.records.run import Preview, SkippedLane
 from firegoat_ci.report import junit, wording
 from firegoat_ci.report.markdown import render
@@ -23,7 +24,7 @@ class Rendered(HTMLParser):
         self.feed(GITHUB.render(markdown))
 
     def handle_starttag(self, tag, attributes):
-        self._in_code = tag == "code"
+        self._in_code = tag in ("code", "span")
         self.tags.append(tag)
 
     def handle_endtag(self, tag):
@@ -71,7 +72,10 @@ def test_changes_from_the_baseline_are_bold_only_beyond_noise(tmp_path):
     now.baselines = history.baselines(now)
     text = render(now).replace("\u2060", "").replace("\u00a0", " ")
     assert "<b>−80 pts</b>" in text and "<sub>−20 pts</sub>" in text
-    assert "No baseline for `new`: the default branch has not run it" in text
+    assert "No baseline for `new`: the history has no run" in text
+    first = run(lane("new"), lane("newer"), day=1)
+    first.baselines = history.baselines(first)
+    assert render(first).count("No baseline: ") == 1
 
 
 def test_two_hundred_lanes_fit_and_every_failing_one_is_named():
@@ -100,18 +104,20 @@ def said_everywhere(text):
 
 
 def layout(text):
-    return [tag for tag in Rendered(render(said_everywhere(text))).tags if not tag.endswith("code")]
+    return [tag for tag in Rendered(render(said_everywhere(text))).tags if not tag.endswith(("code", "span"))]
 
 
 PIECES = [*"`\\|*_~<>[]()!#-+=&$@:\n\r ", "``", "1. ", "    ", "a", "www.a.test", "http://a.test", "&#64;a"]
 
 
 @given(st.lists(st.sampled_from([*PIECES, HOSTILE]), max_size=12).map("".join))
+@example("@` `octocat #` `12 http:` `//a.test www` `.a.test ")
+@example("Set $HOME/a$ or $`x`$ or $$x$$")
 def test_text_from_agents_stays_text(text):
     text += "x"
     comment = render(said_everywhere(text))
     assert layout(text) == layout("x")
-    assert not re.search(r"@\w|#\d|://|www\.|\x1b", Rendered(comment).prose)
+    assert not re.search(r"@\w|#\d|://|www\.|\x1b|\$[^\d\n]*\$", Rendered(comment).prose)
     assert "<!--" not in comment
 
 
@@ -128,6 +134,15 @@ def test_junit_is_red_exactly_when_a_gate_is():
     assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["4", "1", "1", "1"]
     assert "<img src=x" in suite[1][0].text
     assert ElementTree.fromstring(junit.render(run(lane("ok~rival", "UU")))).get("errors") == "1"
+
+
+def test_the_headline_and_totals_hide_nothing_that_went_unmeasured():
+    skipped = [SkippedLane(id="s", reason="not due", gated=False)]
+    lanes = (lane("a", "FF", planned=5), lane("b", "PU"), lane("c", "P"), lane("a~rival", "PPPPP"))
+    made = run(*lanes, skipped=skipped)
+    assert wording.headline(made) == "Failed: 1 of 3 lanes missed the gate, and 1 could not be decided"
+    assert wording.totals(made)[:4] == ["2 of 4 rollouts passed", "1 ungraded", "3 not run", "1 lane skipped"]
+    assert wording.interval(wilson(1000, 1000)) == "99–100%"
 
 
 def test_one_line_summaries():

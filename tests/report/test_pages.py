@@ -80,7 +80,8 @@ def test_markup_shows_as_text_and_fits_a_phone(page, tmp_path):
 
 
 def test_a_lost_trace_costs_only_itself(page, tmp_path):
-    made = run(lane("a", "FP"))
+    made = run(lane("a", "FPU"))
+    made.lanes[0].rollouts[0].checks[1].slug = "constructor"  # every object of the page's script has one
     folder = samples.saved(made, tmp_path)
     shutil.rmtree(folder.rollout_path("a-1"))
     write_reports(made, folder)

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 
+import click
 import pytest
 import samples
 from samples import HOSTILE, lane, run
@@ -13,6 +14,7 @@ from support import ROOT, firegoat
 
 from firegoat_ci.cli.finish import finish
 from firegoat_ci.cli.progress import Progress
+from firegoat_ci.report import comparing, terminal
 
 
 def play(made):
@@ -25,7 +27,9 @@ def play(made):
 
 
 def hostile_run():
-    return run(lane("a", "PFFU", name=HOSTILE, rollouts={"cause": HOSTILE, "quote": "::warning::##[group]"}))
+    return run(
+        lane("a", "PFFU", name=HOSTILE, rollouts={"cause": HOSTILE, "quote": "::warning::##teamcity[x]"})
+    )
 
 
 def test_a_failing_lane_says_why_and_where(tmp_path, capsys):
@@ -47,7 +51,8 @@ def test_a_log_holds_no_escape_or_workflow_command(tmp_path, capsys):
     out, err = capsys.readouterr()
     assert json.loads(out)["lanes"][0]["name"] == HOSTILE
     assert "✓ a #1 passed" in err and "? a #4 is ungraded: The model's API answered 529" in err
-    assert not re.search(r"^\s*::|##\[|\x1b|\r", out + err, re.MULTILINE)
+    assert re.search(r"a #3 failed in .*: same cause as #2\n", err)
+    assert not re.search(r"^\s*::|##\w*\[|\x1b|\r", out + err, re.MULTILINE)
 
 
 def test_a_terminal_gets_a_live_view_and_no_markup():
@@ -63,6 +68,17 @@ def test_a_terminal_gets_a_live_view_and_no_markup():
     os.close(ours)
     assert process.returncode == 0
     assert b"4 of 4 done" in seen and b" [bold]red[/bold]" in seen
+
+
+def test_a_narrow_terminal_loses_metrics_and_a_log_does_not(tmp_path, monkeypatch, capsys):
+    def heading():
+        terminal.show(terminal.summary(run(lane("quickstart")), tmp_path))
+        return click.unstyle(capsys.readouterr().out).splitlines()[1]
+
+    monkeypatch.setenv("COLUMNS", "80")
+    assert heading().endswith("Interruptions")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert heading().endswith("Errors")
 
 
 def test_reports_import_no_heavy_library():
@@ -82,6 +98,26 @@ def test_compare_two_runs(tmp_path):
     assert "Not compared: the task" in out and "gone is only in A." in out
     alone = firegoat("compare", cwd=tmp_path)
     assert alone.returncode == 2 and "no competitor" in alone.stderr
+
+
+def test_unlike_lanes_are_not_compared():
+    def said(other, **fields):
+        [pair], _ = comparing.between_runs(run(lane("a", "F" * 8)), run(other, **fields))
+        return pair.statement
+
+    codex = lane("a", "P" * 8, harness="codex", fingerprint="other")
+    assert said(codex).startswith("B passes more often")
+    assert said(codex, judge_model="lenient").startswith("Not compared")
+    for rollout in codex.rollouts:
+        rollout.checks[1].required = False
+    assert said(codex).startswith("Not compared")
+    assert said(lane("a", "FHH")) == "Not compared: a person has yet to review 2 rollouts."
+
+
+def test_a_competitor_gains_nothing_from_checks_that_only_we_have():
+    [pair] = comparing.within_run(run(lane("a", "C" * 8), lane("a~rival", "P" * 8)))
+    assert (pair.title, pair.a.lane.passed) == ("a, by the end goal alone", 8)
+    assert not pair.changes[0].significant
 
 
 def test_compare_with_competitors(tmp_path):

@@ -97,5 +97,6 @@ function grid(lane) {
     el("thead", el("tr", el("th", "Rollout"), lane.rollouts.map((rollout) => el("th", rollout.label)))),
     el("tbody", row("Rollout", "Outcome", (rollout) => rollout.result, null),
       lane.checks.map(([slug, required]) => row(`${slug} in rollout`,
-        [slug, !required && el("span.muted.small", " advice")], (rollout) => rollout.checks[slug], -1)))));
+        [slug, !required && el("span.muted.small", " advice")],
+        (rollout) => Object.hasOwn(rollout.checks, slug) && rollout.checks[slug], -1)))));
 }

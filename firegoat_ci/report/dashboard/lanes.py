@@ -39,6 +39,7 @@ class LaneCard:
     latest: Point
     verdict: str  # or `ungated`
     recent: Sample  # of the current series
+    recent_goal: Sample  # the same, by the end goal alone
     rate: Rate
     change: Change | None  # the latest pass rate against the ones before
     chart: Chart | None
@@ -87,24 +88,26 @@ def lane_href(lane_id: str) -> str:
 
 
 def lane_cards(lines: list[Timeline]) -> list[LaneCard]:
-    newest = max((line.latest.run.started_at for line in lines), default=None)
+    # A trial on another branch says nothing of what the default branch still runs.
+    newest = max((x.latest.run.started_at for x in lines if x.latest.run.tested_default), default=None)
     return [_card(x, bool(newest and newest - x.latest.run.started_at > RETIRED_AFTER)) for x in lines]
 
 
 def _card(line: Timeline, retired: bool) -> LaneCard:
     latest, recent = line.latest, line.recent()
     moved = [] if latest.unfit else changes(line.recent(before=latest), latest.lane.sample)
-    measured = not latest.run.aside and (latest.lane.graded or latest.lane.waiting)
+    settled = latest.run.settles(latest.lane)
     return LaneCard(
         id=line.id,
         href=lane_href(line.id),
         latest=latest,
         verdict=latest.lane.verdict if latest.lane.gate.blocking else "ungated",
         recent=recent,
+        recent_goal=line.recent(goal_only=True),
         rate=Rate(recent.passed, recent.graded),
         change=moved[0] if moved else None,
         chart=rate_chart(line.trend),
-        due=next_due(latest.lane.cadence, latest.run.started_at) if measured else None,
+        due=next_due(latest.lane.cadence, latest.run.started_at) if settled else None,
         retired=retired,
     )
 
@@ -113,7 +116,7 @@ def prompts_page(cards: list[LaneCard]) -> PromptsPage:
     order = ("failed", "insufficient", "passed", "ungated")
     ours = [card for card in cards if not card.latest.lane.competitor]
     current = sorted((card for card in ours if not card.retired), key=lambda card: order.index(card.verdict))
-    gated = [card.verdict for card in current if card.verdict != "ungated" and not card.latest.run.aside]
+    gated = [card.verdict for card in current if card.verdict != "ungated" and card.latest.run.tested_default]
     return PromptsPage(
         lanes=current,
         retired=[card for card in ours if card.retired],
