@@ -1,0 +1,1 @@
+"""`firegoat-ci serve`. Here a "run" is one rollout, and an "eval" is what the engine calls a run."""
