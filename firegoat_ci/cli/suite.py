@@ -23,6 +23,9 @@ _names = click.argument("names", nargs=-1, metavar="[NAME]...")
 _sample = click.option(
     "--sample", type=click.IntRange(min=1), metavar="N", help="Only N of them, spread over kinds and worlds."
 )
+_pass_env = click.option(
+    "--pass-env", multiple=True, metavar="NAME", help="A variable of yours that Harbor tasks may read."
+)
 
 
 @click.group("suite")
@@ -60,21 +63,25 @@ def list_(names: tuple[str, ...], sample: int | None, as_json: bool) -> None:
 @command.command("run")
 @_names
 @_sample
+@_pass_env
 @run_options
 def run(names: tuple[str, ...], sample: int | None, **flags: Any) -> None:
     """Run scenarios, once each unless --rollouts says more.
 
     `--harness reference` runs the reference solutions, and `--harness nothing` an agent that does nothing.
     Neither needs a model.
+
+    If the first NAME is a Harbor task or a folder of them, those run, and further names pick among them.
     """
     from firegoat_ci.cli.finish import finish
 
-    finish(*_run_bundled(names, sample, flags), flags["as_json"])
+    finish(*_run(names, sample, flags), flags["as_json"])
 
 
 @command.command("prove")
 @_names
 @_sample
+@_pass_env
 @run_options
 def prove(names: tuple[str, ...], sample: int | None, **flags: Any) -> None:
     """Show that the reference solution passes each scenario, and that doing nothing fails it."""
@@ -82,7 +89,7 @@ def prove(names: tuple[str, ...], sample: int | None, **flags: Any) -> None:
         raise UsageError("`suite prove` takes no --harness, --model, --resume or --shard. Use `suite run`.")
     wrong = []
     for agent, verdict in (("reference", "passed"), ("nothing", "failed")):
-        done, folder = _run_bundled(names, sample, {**flags, "harness": agent})
+        done, folder = _run(names, sample, {**flags, "harness": agent})
         others = [lane for lane in done.lanes if lane.verdict != verdict]
         wrong += [{"agent": agent, "id": lane.id, "verdict": lane.verdict} for lane in others]
         tally = f"{len(done.lanes) - len(others)} of {len(done.lanes)} {verdict}"
@@ -111,6 +118,28 @@ def export(folder: Path, names: tuple[str, ...], sample: int | None) -> None:
     except OSError as error:
         raise UsageError(f"Cannot write in {folder}: {error.strerror}.") from error
     click.echo(f"Wrote {count(len(entries), 'scenario')}. To run: firegoat-ci run --config {config}")
+
+
+def _run(names: Sequence[str], sample: int | None, flags: Flags) -> tuple["Run", "RunFolder"]:
+    if not (names and _is_folder(names[0])):
+        return _run_bundled(names, sample, flags)
+    if sample:
+        raise UsageError("--sample is for the bundled scenarios. Name the tasks after their folder.")
+    from firegoat_ci.suites.harbor import harbor_plan
+
+    plan = harbor_plan(
+        Path(names[0]),
+        choices_from(names[1:], flags),
+        {name: os.environ.get(name, "") for name in flags["pass_env"]},
+        dry_run=flags["dry_run"],
+        say=lambda message: click.echo(message, err=True),
+    )
+    return carry_out(plan, flags)
+
+
+def _is_folder(name: str) -> bool:
+    """A folder that holds no task does not hide a theme of the same name."""
+    return "/" in name or any(any(Path(name).glob(file)) for file in ("task.toml", "*/task.toml"))
 
 
 def _run_bundled(names: Sequence[str], sample: int | None, flags: Flags) -> tuple["Run", "RunFolder"]:
