@@ -7,7 +7,8 @@ COPY . /
 
 # - git, for the history branch, installs while pip works.
 # - The package is linked in with just its version, since a build back end would be one more download.
-# - Compiling whole libraries would double the build, so only what a run imports is compiled, by importing it.
+# - Only what a usual run imports is compiled, by importing it, on two cores. That includes the standard
+#   library, which Python's own images ship uncompiled. Compiling whole libraries would double the build.
 RUN set -e; \
     (command -v git || (apt-get update -qq && apt-get install -qq --no-install-recommends git \
         && rm -rf /var/lib/apt/lists/*)) >/dev/null & git=$!; \
@@ -20,8 +21,7 @@ RUN set -e; \
     mkdir firegoat_ci.dist-info; \
     sed -n 's/^version = "\(.*\)"/Name: firegoat-ci\nVersion: \1/p' /pyproject.toml >firegoat_ci.dist-info/METADATA; \
     chmod +x /entrypoint.py /firegoat_ci/github/post.py; \
-    $python -I -c "import anthropic.resources.messages, genai_prices.data" & models=$!; \
-    $python -I -m compileall -q /firegoat_ci/; \
+    $python -I -c "import firegoat_ci.models.messages_api, anthropic.resources.messages, genai_prices.data" & models=$!; \
     $python -I -c "from firegoat_ci.github import action, recovery; import firegoat_ci.engine.run, \
 firegoat_ci.gateway.upstream, firegoat_ci.sandbox.docker, firegoat_ci.urlmap.preflight, filelock, pathspec"; \
     wait $models; wait $git

@@ -22,7 +22,7 @@ jobs:
         run: |
           npm ci
           npm run build
-          npm run serve -- --port 3000 &
+          npm run serve -- --port 3000 >"$RUNNER_TEMP/docs.log" 2>&1 &
           curl --silent --show-error --fail --retry 30 --retry-delay 1 --retry-all-errors --output /dev/null http://localhost:3000
       - id: firegoat
         uses: firegoat-ci/firegoat-ci@v1 # zizmor: ignore[unpinned-uses]

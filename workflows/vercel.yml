@@ -10,7 +10,7 @@ permissions: {}
 jobs:
   agents:
     name: Agents
-    if: github.event.deployment_status.state == 'success' || github.event.deployment_status.state == 'failure'
+    if: contains(fromJSON('["success", "failure", "error"]'), github.event.deployment_status.state)
     runs-on: ubuntu-latest
     # By environment too, or another project's deployment would cancel this one's run.
     concurrency:

@@ -9,16 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from firegoat_ci.definitions.plan import Plan
-from firegoat_ci.errors import DefinitionError, FiregoatError, Problem
+from firegoat_ci.errors import DefinitionError, FiregoatError, Problem, UsageError
 from firegoat_ci.github import outcome, workspace
 from firegoat_ci.github.api import Api
-from firegoat_ci.github.author import Author
+from firegoat_ci.github.author import Author, short_hash
 from firegoat_ci.github.cancel import Cancel, Cancelled, interrupt
 from firegoat_ci.github.container import own_container
 from firegoat_ci.github.events import NotOurs, Subject, find_subject
 from firegoat_ci.github.handover import STATE, Handover
 from firegoat_ci.github.history import JobHistory
-from firegoat_ci.github.inputs import Inputs, RawInputs, Voice, hide_runner_variables
+from firegoat_ci.github.inputs import Inputs, RawInputs, Voice, hide_runner_variables, in_terms_of_inputs
 from firegoat_ci.github.job import Job
 from firegoat_ci.github.publisher import Publisher
 from firegoat_ci.github.runner import Runner
@@ -40,21 +40,29 @@ def main() -> int:
         api = Api.of(job, voice, cancel)
         with cancel.reacting(interrupt):
             subject = find_subject(job, api, voice.name)
-        return Action(job, voice, subject, api, runner, cancel).perform(raw)
+        return Action(job, voice, subject, api, runner, cancel, raw).perform()
     except NotOurs as reason:
         runner.say(f"Nothing to do: {reason}.")
         return 0
     except (Exception, Cancelled) as error:
-        runner.error(Problem(_explain(error, runner)))
+        runner.error(_problems(error, runner)[0])
         runner.outputs({"verdict": "insufficient"})
         return getattr(error, "exit_code", NO_VERDICT)
 
 
 class Action:
     def __init__(
-        self, job: Job, voice: Voice, subject: Subject, api: Api, runner: Runner, cancel: Cancel
+        self,
+        job: Job,
+        voice: Voice,
+        subject: Subject,
+        api: Api,
+        runner: Runner,
+        cancel: Cancel,
+        raw: RawInputs,
     ) -> None:
         self.job, self.subject, self.api, self.runner, self.cancel = job, subject, api, runner, cancel
+        self.raw = raw
         self.author = Author(
             name=voice.name,
             run_id=new_run_id(),
@@ -62,6 +70,8 @@ class Action:
             job_url=job.url,
             commit=subject.commit,
             pull_request=subject.pull.number if subject.pull else None,
+            workflow=short_hash(job.workflow),
+            lanes=short_hash(*map(raw.text, ("config", "prompts", "prompt-id", "harness", "model"))),
         )
         if subject.pull and subject.pull.from_fork and job.event == "pull_request":
             voice = replace(voice, comment=False, statuses=False)  # its token is read-only
@@ -71,13 +81,13 @@ class Action:
         self.plan: Plan | None = None
         self.begun = False
 
-    def perform(self, raw: RawInputs) -> int:
+    def perform(self) -> int:
         if refusal := self.subject.refusal:
             self.runner.error(Problem(refusal))
             self._end_without_run(outcome.of_refusal(refusal, self.subject.commit, self.job.url))
             return NO_VERDICT
         try:
-            work = Work(self.job, Inputs.read(raw), self.subject, self.api, self.runner)
+            work = Work(self.job, Inputs.read(self.raw), self.subject, self.api, self.runner)
             return self._conclude(work.inputs, *self._obtain_run(work))
         except NotOurs:
             raise
@@ -96,7 +106,7 @@ class Action:
             self.plan, changes = work.plan()
             if work.inputs.due:
                 self.plan = self.history.due(self.plan)
-            plan = work.find_previews(self.plan, changes)
+            plan = work.prepare(self.plan, changes)
         return asyncio.run(work.execute(plan, self.author.run_id, self.cancel))
 
     def _begin(self) -> None:
@@ -135,10 +145,10 @@ class Action:
         terminal.show(terminal.summary(run, results))
 
     def _fail(self, error: BaseException) -> int:
-        message = _explain(error, self.runner).replace(f"{self.job.workspace}/", "")
-        for problem in error.problems if isinstance(error, DefinitionError) else [Problem(message)]:
-            file = problem.file and os.path.relpath(problem.file, self.job.workspace)
-            self.runner.error(replace(problem, file=file))
+        problems = [_within(self.job.workspace, problem) for problem in _problems(error, self.runner)]
+        for problem in problems:
+            self.runner.error(problem)
+        message = self.runner.redactor.text("\n".join(map(str, problems)))
         # Any CI service sets statuses, so one that is not known to be a preview's gets no answer.
         if self.begun or self.job.event != "status":
             self._end_without_run(outcome.of_error(message, self.subject.commit, self.job.url, self.plan))
@@ -159,11 +169,20 @@ class Action:
             self.handover.path.unlink(missing_ok=True)
 
 
-def _explain(error: BaseException, runner: Runner) -> str:
+def _problems(error: BaseException, runner: Runner) -> list[Problem]:
+    if isinstance(error, UsageError):
+        problems = error.problems if isinstance(error, DefinitionError) else [Problem(str(error))]
+        return [replace(problem, message=in_terms_of_inputs(problem.message)) for problem in problems]
     if isinstance(error, FiregoatError | Cancelled):
-        return runner.redactor.text(str(error))
+        return [Problem(str(error))]
     runner.say("".join(traceback.format_exception(error)))
-    return runner.redactor.text(f"Firegoat CI crashed: {error!r}. The job's log has the details to report.")
+    return [Problem(f"Firegoat CI crashed: {error!r}. The job's log has the details to report.")]
+
+
+def _within(root: Path, problem: Problem) -> Problem:
+    """With paths as the repository has them."""
+    file = problem.file and os.path.relpath(problem.file, root)
+    return Problem(problem.message.replace(f"{root}/", ""), file, problem.line)
 
 
 def _shard_trouble(run: Run) -> str | None:

@@ -1,5 +1,7 @@
 """Who is writing to GitHub, so that two writers can tell whose turn it is."""
 
+import hashlib
+
 from firegoat_ci.errors import UsageError
 from firegoat_ci.records.base import Record
 
@@ -11,12 +13,19 @@ class Author(Record):
     job_url: str
     commit: str
     pull_request: int | None
+    # Short hashes of the workflow's file, and of the inputs that choose the lanes.
+    workflow: str = ""
+    lanes: str = ""
     login: str | None = None  # the token's account, once a reply has named it
 
 
 class NameTaken(UsageError):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, other_job: str) -> None:
         super().__init__(
-            f"Two steps of this workflow run both report as '{name}', so one would hide the other's verdict. "
-            "Give each its own `name`, such as one that holds the matrix's value."
+            f"Another step, in {other_job}, also reports on this commit as '{name}', so one would hide the "
+            "other's verdict. Give each workflow and each job of a matrix its own `name`."
         )
+
+
+def short_hash(*parts: str | None) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:6]

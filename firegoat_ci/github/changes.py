@@ -38,7 +38,7 @@ class Changes:
         """Raises `UsageError` if the checkout lacks changes that the sandboxes are made from."""
         touched = sorted(self._paths.intersection(now.files))
         if not workspace.holds(self._job, self._config, self._subject.commit):
-            if lanes := [lane for _, lane in self._material_changes(now)]:
+            if lanes := self._lanes_made_from(now, unknown_counts=True):
                 raise workspace.wrong_checkout(
                     self._job, self._subject.commit, f"the files of {_some(lanes)}"
                 )
@@ -54,7 +54,9 @@ class Changes:
             differences = [*self._differences(self._before(lost), now)] if touched or lost else []
         except FiregoatError:
             differences = [("changes", self._listing(touched))] if touched else []
-        for what, item in (*differences, *self._material_changes(now)):
+        material = "changes the scaffold, world, image or test files of"
+        differences += [(material, lane) for lane in self._lanes_made_from(now)]
+        for what, item in differences:
             found.setdefault(what, []).append(item)
         return [f"This pull request {what} {_some(items)}." for what, items in found.items()]
 
@@ -92,16 +94,16 @@ class Changes:
             if getattr(before.keys, key) != getattr(now.keys, key):
                 yield "changes the setting", f"`{key.replace('_', '-')}`"
 
-    def _material_changes(self, now: Definitions) -> Iterator[tuple[str, str]]:
+    def _lanes_made_from(self, now: Definitions, *, unknown_counts: bool = False) -> list[str]:
+        """Those whose sandboxes take a changed file or, with `unknown_counts`, one that may have changed."""
         around = {folder for path in self._paths for folder in (path, *path.parents)}
-        for variant in sorted(now.variants, key=lambda variant: variant.id):
-            checks = [
-                check for check in (variant.end_goal, *variant.checks.values()) if isinstance(check, RunCheck)
-            ]
-            image = variant.image.path if isinstance(variant.image, Dockerfile) else None
-            material = [variant.scaffold, variant.world, image, *(check.files for check in checks)]
-            if around.intersection([*material, *(agent.files for agent in variant.agents)]):
-                yield "changes the scaffold, world, image or test files of", f"`{variant.id}`"
+
+        def changed(path: Path) -> bool:
+            return (
+                path.is_relative_to(self._root) if unknown_counts and self.files is None else path in around
+            )
+
+        return sorted(f"`{variant.id}`" for variant in now.variants if any(map(changed, _material(variant))))
 
     def _listing(self, paths: list[Path]) -> str:
         return _some([f"`{path.relative_to(self._root)}`" for path in paths])
@@ -112,6 +114,13 @@ def _list_files(api: Api, subject: Subject) -> list[ChangedFile] | None:
         return list(api.each(ChangedFile, f"pulls/{subject.pull.number}/files")) if subject.pull else None
     except ApiError:  # GitHub also gives up on a diff that is too large
         return None
+
+
+def _material(variant: Variant) -> list[Path]:
+    checks = [check for check in (variant.end_goal, *variant.checks.values()) if isinstance(check, RunCheck)]
+    image = variant.image.path if isinstance(variant.image, Dockerfile) else None
+    files = [each.files for each in checks] + [each.files for each in variant.agents]
+    return [path for path in (variant.scaffold, variant.world, image, *files) if isinstance(path, Path)]
 
 
 def _gate(definitions: Definitions, variant: Variant) -> str:

@@ -33,7 +33,7 @@ class PullComment:
         posted = self._find()
         self._write(heading("⏳ Running", author.commit, author.job_url), posted)
         if any(one.job_url == author.job_url and one.run_id != author.run_id for one in posted):
-            raise NameTaken(author.name)
+            raise NameTaken(author.name, author.job_url)
 
     def finish(self, outcome: Outcome) -> None:
         self._write(outcome.comment, self._find())

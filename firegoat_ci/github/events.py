@@ -17,6 +17,7 @@ from firegoat_ci.github.shapes import (
 )
 
 DEPENDABOT = "dependabot[bot]"
+_BY_HAND = "To test it, start the workflow by hand."
 _COMMAND = re.compile(r"\s*/firegoat[ \t]+run(?!\S)[ \t`]*([^\s`]*)", re.I)
 _VERCEL_STATES: dict[str, State] = {
     "success": "ready",
@@ -62,9 +63,6 @@ def find_subject(job: Job, api: Api, name: str) -> Subject:
     return replace(subject, refusal=f"{why}. {_how_to_ask(subject.commit) if pull else _BY_HAND}")
 
 
-_BY_HAND = "To test it, start the workflow by hand."
-
-
 def _how_to_ask(commit: str) -> str:
     return (
         "Someone with write access can read the change, then comment:\n\n"
@@ -96,8 +94,8 @@ def _automatic(job: Job, api: Api, name: str) -> Subject:
     if job.field("deleted") or job.field("action") in ("deleted", "unpublished"):
         raise NotOurs("the branch, tag or release was removed")
     # A status on a pull request's head counts for it, whatever the event, so it gets the same test.
-    pull = _own_pull(job, api, job.sha) if job.branch not in (None, job.default_branch) else None
-    return Subject(job.sha, job.branch, pull)
+    pulls = _pulls_with(api, job.sha) if job.branch not in (None, job.default_branch) else []
+    return Subject(job.sha, job.branch, _own_pull(job, pulls, job.sha))
 
 
 def _of_pull(pull: PullRequest) -> Subject:
@@ -144,27 +142,39 @@ def _dispatched(job: Job, api: Api) -> Subject:
 def _announced(job: Job, api: Api, commit: str, trigger: Announcement) -> Subject:
     if trigger.state not in ("ready", "failed"):
         raise NotOurs(f"'{trigger.name}' has not finished")
-    return replace(_by_commit(job, api, commit), trigger=trigger)
+    subject = _by_commit(job, api, commit)
+    if subject.refusal:  # a push has overtaken the build, and its own build will follow
+        raise NotOurs(f"{commit} is not the head of a branch or of an open pull request")
+    return replace(subject, trigger=trigger)
 
 
 def _by_commit(job: Job, api: Api, named: object) -> Subject:
     commit = str(named).lower()
     if not re.fullmatch("[0-9a-f]{40}", commit):
         raise UsageError(f"The event names the commit {named!r}. Send all 40 digits of its SHA.")
-    if pull := _own_pull(job, api, commit):
+    pulls = _pulls_with(api, commit)
+    if pull := _own_pull(job, pulls, commit):
         return _of_pull(pull)
     tips = [ref.ref for ref in api.whole(GitRef, "git/matching-refs/heads/") if ref.object.sha == commit]
     if branches := [ref.removeprefix("refs/heads/") for ref in tips]:
         return Subject(commit, job.default_branch if job.default_branch in branches else branches[0])
+    if any(pull.merged_at and pull.merge_commit_sha == commit for pull in pulls):
+        return Subject(commit)
     # GitHub lists no pull request for a fork's commit.
     if pull := next((p for p in api.each(PullRequest, "pulls", state="open") if p.head.sha == commit), None):
         return _of_pull(pull)
-    # It may be a fork's earlier commit, and these events have secrets.
-    raise NotOurs(f"{commit} is not the head of a branch or of an open pull request")
+    why = (
+        f"{commit} is not the head of a branch or of an open pull request, nor the merge of one. "
+        "So it may be a fork's, and code from a fork does not run with secrets"
+    )
+    return Subject(commit, refusal=f"{why}. {_BY_HAND}")
 
 
-def _own_pull(job: Job, api: Api, commit: str) -> PullRequest | None:
-    pulls = api.each(PullRequest, f"commits/{commit}/pulls")
+def _pulls_with(api: Api, commit: str) -> list[PullRequest]:
+    return list(api.each(PullRequest, f"commits/{commit}/pulls"))
+
+
+def _own_pull(job: Job, pulls: list[PullRequest], commit: str) -> PullRequest | None:
     heads = [
         pull for pull in pulls if pull.state == "open" and pull.head.sha == commit and not pull.from_fork
     ]

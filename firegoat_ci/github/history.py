@@ -25,7 +25,7 @@ class JobHistory:
                 history = branch.fetch()
                 if branch.exists:
                     run.baselines = history.baselines(run)
-        except FiregoatError as error:
+        except (FiregoatError, OSError) as error:
             self._runner.warn(f"Could not read the history, so there are no baselines. {error}")
 
     def record(self, run: Run, subject: Subject) -> None:
@@ -37,7 +37,7 @@ class JobHistory:
         try:
             with self._branch as branch:
                 branch.publish(run)
-        except FiregoatError as error:
+        except (FiregoatError, OSError) as error:
             self._runner.warn(
                 f"Could not add this run to the history, which does not change the verdict. {error}"
             )

@@ -7,9 +7,17 @@ from pathlib import Path
 
 from firegoat_ci.definitions.pairs import parse_pairs
 from firegoat_ci.definitions.planning import Choices
+from firegoat_ci.definitions.yaml_file import did_you_mean
 from firegoat_ci.errors import UsageError
+from firegoat_ci.models.providers import KEY_VARIABLES
 
-_KEYS = {"anthropic-api-key": "ANTHROPIC_API_KEY", "openai-api-key": "OPENAI_API_KEY"}
+_KEYS = {f"{provider}-api-key": variable for provider, variable in KEY_VARIABLES.items()}
+NAMES = (
+    *(*_KEYS, "github-token", "config", "prompts", "prompt-id", "template-vars", "url-map", "name"),
+    *("rollouts", "min-rollouts", "min-pass-rate", "early-stop", "harness", "model", "image", "concurrency"),
+    *("budget", "due", "release", "history", "shard", "merge", "wait-timeout-minutes"),
+    *("skip-comment", "skip-status"),
+)
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -20,6 +28,15 @@ class RawInputs:
             for key, value in environ.items()
             if key.startswith("INPUT_")
         }
+
+    def refuse_misspelt(self) -> None:
+        """The runner only warns, and an ignored `url_map` would test production.
+
+        A name that is like no input may be a variable of the workflow's own `env`.
+        """
+        for name in sorted(self._values.keys() - NAMES):
+            if hint := did_you_mean(name, NAMES):
+                raise UsageError(f"There is no input `{name}`.{hint}")
 
     def text(self, name: str) -> str | None:
         return self._values.get(name) or None
@@ -78,6 +95,7 @@ class Inputs:
 
     @classmethod
     def read(cls, raw: RawInputs) -> "Inputs":
+        raw.refuse_misspelt()
         ids = re.findall(r"[^\s,]+", f"{raw.text('prompts') or ''} {raw.text('prompt-id') or ''}")
         inputs = cls(
             config=Path(raw.text("config") or "firegoat-ci.yml"),
@@ -124,6 +142,13 @@ def _minutes(text: str) -> float:
     if not re.fullmatch(r"[0-9]*\.?[0-9]+", text):
         raise UsageError(f"The input `wait-timeout-minutes` must be a number of minutes, not '{text}'.")
     return float(text)
+
+
+def in_terms_of_inputs(message: str) -> str:
+    """The layers below give their advice for the command line."""
+    message = re.sub(r"`--var [^`]*` or the Action's", "the input", message)
+    message = re.sub(r"`--(url-map) ([^`]*)`", r"the input `\1: \2`", message)
+    return re.sub(rf"(?<= )(`?)--({'|'.join(NAMES)})\1(?![\w-])", r"the input `\2`", message)
 
 
 def hide_runner_variables(environ: MutableMapping[str, str], raw: RawInputs) -> dict[str, str]:

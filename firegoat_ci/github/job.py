@@ -21,6 +21,7 @@ class Job:
     api_url: str
     server_url: str
     url: str  # of this attempt at the workflow's run
+    workflow: str = ""  # its file
 
     @classmethod
     def read(cls, environ: Mapping[str, str]) -> "Job":
@@ -41,6 +42,7 @@ class Job:
             api_url=environ["GITHUB_API_URL"],
             server_url=server,
             url=f"{server}/{repository}/actions/runs/{environ['GITHUB_RUN_ID']}/attempts/{attempt}",
+            workflow=environ.get("GITHUB_WORKFLOW_REF", "").partition("@")[0],
         )
 
     def field(self, path: str) -> Any:

@@ -62,15 +62,15 @@ class Previews:
             missing = ", ".join(f"'{name}'" for name in sorted(names - found.keys()))
             if not missing:
                 return found
+            unreadable = "".join(f"\n{error}" for error in self._unreadable.values())
             if waited >= timeout_s:
                 raise FiregoatError(
                     f"No preview named {missing} was ready for {self._subject.commit[:7]} after "
                     f"{timeout_s / 60:g} minutes. Check the name in `deployment`, or raise "
-                    f"`wait-timeout-minutes`. The commit has:{_listing(seen) or ' nothing.'}"
-                    + "".join(f"\n{error}" for error in self._unreadable.values())
+                    f"`wait-timeout-minutes`. The commit has:{_listing(seen) or ' nothing.'}{unreadable}"
                 )
             if not waited:
-                self._say(f"Waiting for {missing} on {self._subject.commit[:7]}.")
+                self._say(f"Waiting for {missing} on {self._subject.commit[:7]}.{unreadable}")
             step = min(delay, timeout_s - waited)
             self._api.pause(step)
             waited, delay = waited + step, min(delay * 1.5, SLOWEST_POLL_S)
@@ -91,7 +91,6 @@ class Previews:
                     if not error.forbidden:
                         raise
                     self._unreadable[channel] = error
-                    self._say(str(error))
         trigger = self._subject.trigger
         if trigger and all(spelling(other.name) != spelling(trigger.name) for other in seen):
             seen.append(trigger)
@@ -101,7 +100,7 @@ class Previews:
         for deployment in self._api.each(Deployment, "deployments", sha=self._subject.commit):
             if spelling(deployment.environment) in wanted:
                 statuses = self._api.each(DeploymentStatus, f"deployments/{deployment.id}/statuses")
-                yield Announcement.of_deployment(deployment.environment, next(statuses, None))
+                yield Announcement.of_deployment(deployment.environment, _standing(statuses))
             else:
                 yield Announcement(deployment.environment, "unread", None, None)
 
@@ -123,6 +122,16 @@ class Previews:
                 f"The headers of {host} were not sent to {preview.url}: {preview.login} posted that URL, "
                 "and is neither its host's own app nor someone with write access."
             )
+
+
+def _standing(statuses: Iterator[DeploymentStatus]) -> DeploymentStatus | None:
+    """A later deployment can mark this one inactive. Only Vercel's URLs go on serving their own commit."""
+    latest = next(statuses, None)
+    if latest and latest.state == "inactive":
+        before = next((status for status in statuses if status.state != "inactive"), latest)
+        if before.state == "success" and before.creator and before.creator.login == "vercel[bot]":
+            return before
+    return latest
 
 
 def _choose(name: str, seen: Sequence[Announcement]) -> Announcement | None:

@@ -12,7 +12,6 @@ class Account(Record):
 
 class Repository(Record):
     full_name: str
-    default_branch: str | None = None
 
 
 class Side(Record):
@@ -27,6 +26,8 @@ class PullRequest(Record):
     user: Account | None = None
     head: Side
     base: Side
+    merged_at: str | None = None
+    merge_commit_sha: str | None = None  # before the merge, of GitHub's test merge
 
     @property
     def from_fork(self) -> bool:
@@ -56,7 +57,6 @@ class CommitStatus(Record):
 
 class Deployment(Record):
     id: int
-    sha: str
     environment: str
 
 

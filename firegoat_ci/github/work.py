@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, replace
 
 from firegoat_ci.definitions.load import load
-from firegoat_ci.definitions.plan import Plan
+from firegoat_ci.definitions.plan import BrowserCheck, Plan, Secret
 from firegoat_ci.definitions.planning import Choices, make_plan, paths_match
 from firegoat_ci.engine.options import RunOptions
 from firegoat_ci.errors import UsageError
@@ -15,7 +15,7 @@ from firegoat_ci.github.cancel import Cancel
 from firegoat_ci.github.changes import Changes
 from firegoat_ci.github.container import runner_localhost
 from firegoat_ci.github.events import Subject
-from firegoat_ci.github.inputs import Inputs
+from firegoat_ci.github.inputs import Inputs, in_terms_of_inputs
 from firegoat_ci.github.job import Job
 from firegoat_ci.github.previews import Previews, concerns_us
 from firegoat_ci.github.progress import JobLog
@@ -46,11 +46,14 @@ class Work:
         changes = Changes(self.api, self.job, subject, config)
         plan = make_plan(definitions, replace(self._choices(), changed_files=changes.files), os.environ)
         self.runner.mask(plan.secrets, plan.redact)
-        return replace(plan, notes=(*changes.notes(definitions), *plan.notes)), changes
+        notes = (*changes.notes(definitions), *map(in_terms_of_inputs, plan.notes))
+        return replace(plan, notes=notes), changes
 
-    def find_previews(self, plan: Plan, changes: Changes) -> Plan:
+    def prepare(self, plan: Plan, changes: Changes) -> Plan:
+        """Refuses what this job cannot test, and only then waits for the previews."""
         if not plan.lanes:
             return plan
+        _refuse_browser_checks(plan)
         workspace.require_builds_of(self.subject.commit, plan, self.inputs.config, self.job)
         needed = [
             host
@@ -59,6 +62,7 @@ class Work:
             and (self.subject.pull or self.subject.trigger)
             and (not target.paths or changes.files is None or paths_match(target.paths, changes.files))
         ]
+        _require_headers(plan, needed)
         previews = Previews(self.api, self.subject, self.runner.say)
         return replace(plan, url_map=previews.resolve(plan.url_map, needed, self.inputs.wait_s))
 
@@ -111,3 +115,24 @@ class Work:
             event=self.job.event,
             url=self.job.url,
         )
+
+
+def _refuse_browser_checks(plan: Plan) -> None:
+    lanes = [lane for lane in plan.lanes if any(isinstance(check, BrowserCheck) for check in lane.checks)]
+    if lanes:
+        raise UsageError(
+            f"The Action's image has no browser, and {lanes[0].id} has a `browser` check. Name the other "
+            "prompts in the input `prompts`, and give this one a `run:` step of its own: "
+            f"`pipx run --spec 'firegoat-ci[browser]' firegoat-ci run {lanes[0].id}`."
+        )
+
+
+def _require_headers(plan: Plan, hosts: list[str]) -> None:
+    """Planning asks for a `deployment`'s secrets only on a pull request, but other events find one too."""
+    for host in hosts:
+        for value in plan.url_map[host].headers.values():
+            if isinstance(value, Secret) and value.name not in plan.secrets:
+                raise UsageError(
+                    f"{value.name} is empty or not set, and the url-map's {host} needs it. "
+                    "Add it to the step's `env`."
+                )

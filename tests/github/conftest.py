@@ -1,19 +1,25 @@
 """A job as the runner sets it up: its folders, its variables, and what it reads back."""
 
+import io
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
 
 import pytest
 import yaml
 from standins.github import HEAD, REPOSITORY, TOKEN, GitHub
 from support import ROOT
 
+from firegoat_ci.cache import cache_root
+from firegoat_ci.github.action import main
 from firegoat_ci.github.api import Api
 from firegoat_ci.github.cancel import Cancel
 
@@ -141,6 +147,7 @@ class RunnerJob:
             "GITHUB_REPOSITORY": REPOSITORY,
             "GITHUB_SHA": self.sha,
             "GITHUB_REF": ref or ("refs/pull/2/merge" if event == "pull_request" else "refs/heads/master"),
+            "GITHUB_WORKFLOW_REF": f"{REPOSITORY}/.github/workflows/ci.yml@refs/heads/master",
             "GITHUB_ACTOR": "Codertocat",
             "GITHUB_RUN_ID": str(self.number),
             "GITHUB_RUN_ATTEMPT": "1",
@@ -150,6 +157,7 @@ class RunnerJob:
             "CI": "true",
             "ACTIONS_RUNTIME_TOKEN": "runtime-token-0123456789",
             "FIREGOAT_RETRY_SECONDS": str(SECOND),
+            **({} if inside else {"FIREGOAT_CACHE": str(cache_root())}),
             **(env or {}),
         }
 
@@ -157,7 +165,7 @@ class RunnerJob:
         script = ROOT / ACTION["runs"]["post-entrypoint" if post else "entrypoint"].lstrip("/")
         return self._spawn([sys.executable, "-Iu", script], post, os.environ)
 
-    def start_container(self, image, *, post=False, network=None):
+    def start_container(self, image, *, post=False, network=None, lent=()):
         variables = [*self.variables, *(self._state() if post else ())]
         command = ["docker", "run", "--name", f"firegoat-test-{os.urandom(3).hex()}", "--label", "a1b2c3"]
         command += ["--workdir", "/github/workspace", "--rm", *(f"-e={name}" for name in variables)]
@@ -165,16 +173,33 @@ class RunnerJob:
         command += ["--network", network] if network else []
         command += ["-v=/var/run/docker.sock:/var/run/docker.sock"]
         command += [f"-v={self.root / name}:{inside}" for name, inside in MOUNTS.items()]
+        command += [f"-v={folder}:/var/cache/firegoat-ci/{folder.name}:ro" for folder in lent]
         return self._spawn([*command, image], post, {"PATH": os.environ["PATH"]})
 
     def finish(self, process):
         log = process.communicate(timeout=200)[0]
-        summary = (self.root / "commands/STEP_SUMMARY").read_text()
-        return Step(process.returncode, log, self._file_commands("OUTPUT"), summary)
+        return self._step(process.returncode, log)
 
     def run(self, *arguments, **options):
+        """The main step in this process, which spares it a second of imports."""
         self.prepare(*arguments, **options)
-        return self.finish(self.start())
+        log = io.StringIO()
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            with (
+                mock.patch.dict(os.environ, self.variables),
+                chdir(self.workspace),
+                redirect_stdout(log),
+                redirect_stderr(log),
+            ):
+                return self._step(main(), log.getvalue())
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+
+    def _step(self, code, log):
+        summary = (self.root / "commands/STEP_SUMMARY").read_text()
+        return Step(code, log, self._file_commands("OUTPUT"), summary)
 
     def _spawn(self, command, post, environ):
         env = {**environ, **self.variables, **(self._state() if post else {})}

@@ -1,5 +1,6 @@
 """The entry point as the runner starts it, outside its image."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -8,7 +9,10 @@ import threading
 
 import pytest
 import yaml
-from standins.github import BASE, HEAD, TOKEN, account
+from standins.anthropic import KEY, ModelServer, bash, steps
+from standins.github import BASE, HEAD, REPOSITORY, TOKEN, account
+from standins.judge import judging, seeing
+from support import ROOT, firegoat
 
 from firegoat_ci.sandbox.choose import open_backend
 
@@ -25,10 +29,13 @@ def check_out(job, *arguments, **options):
     job.check_out({"firegoat-ci.yml": definitions(*arguments, **options), "site/index.html": "Hello"})
 
 
-@pytest.fixture
-async def sandboxes():
-    try:
+@pytest.fixture(scope="module")
+def sandboxes():
+    async def probe():
         await (await open_backend("auto", "probe")).close()
+
+    try:
+        asyncio.run(probe())
     except Exception as error:
         pytest.skip(str(error))
 
@@ -79,6 +86,88 @@ def test_errors_in_the_definitions_are_annotations_and_no_runner_token_can_be_na
     assert {TOKEN, "runtime-token-0123456789"} <= {value for _, _, value in step.commands("add-mask")}
 
 
+def test_advice_names_inputs_and_never_flags(job, github):
+    check_out(job, url_map={"docs.acme.com": {"headers": {"x-team": "7"}}}, prompt="Install {{package}}.")
+    logs = job.run(config="other.yml").log + job.run().log
+    for advice in ("`config`.", "`template-vars`.", "`url-map: docs.acme.com=URL`."):
+        assert f"with the input {advice}" in logs
+    assert " --" not in logs and "`--" not in logs + github.comment.partition("\n")[2]
+
+
+def test_a_misspelt_input_is_not_ignored(job, github):
+    check_out(job, paths=["docs/**"])
+    step = job.run(env={"INPUT_URL_MAP": "docs.acme.com=https://preview.example"})
+    assert (step.code, github.state("firegoat")) == (2, "error")
+    assert "Did you mean 'url-map'?" in github.comment
+    assert job.run(env={"INPUT_VERSION": "1.2"}).code == 0
+
+
+def test_a_browser_check_is_refused_before_any_wait(job, github):
+    check = {"browser": "It greets.", "url": "http://localhost:3000"}
+    check_out(job, url_map={"docs.acme.com": {"deployment": "Preview"}}, checks={"greets": check})
+    assert (job.run().code, github.state("firegoat")) == (2, "error")
+    assert "has no browser" in github.comment and "firegoat-ci run hello" in github.comment
+
+
+def test_two_workflows_with_other_prompts_cannot_share_a_name(job, github):
+    nothing_to_run = definitions(paths=["docs/**"])
+    job.check_out({"sdk/firegoat-ci.yml": nothing_to_run, "cli/firegoat-ci.yml": nothing_to_run})
+
+    def run(workflow, folder, **inputs):
+        env = {"GITHUB_WORKFLOW_REF": f"{REPOSITORY}/.github/workflows/{workflow}.yml@refs/pull/2/merge"}
+        return job.run(env=env, config=f"{folder}/firegoat-ci.yml", **inputs).code
+
+    assert [run("sdk", "sdk"), run("on-request", "sdk"), run("cli", "cli", name="cli")] == [0, 0, 0]
+    assert (run("cli", "cli"), github.state("firegoat")) == (2, "error")
+    assert "its own `name`" in github.comments[0]["body"]
+
+
+def test_a_dispatch_for_a_commit_that_cannot_be_trusted_fails(job, github):
+    step = job.run("repository_dispatch", {"action": "gate", "client_payload": {"sha": HEAD}})
+    assert (step.code, step.outputs, github.states()) == (
+        3,
+        {"verdict": "insufficient"},
+        {"firegoat": "error"},
+    )
+
+
+def test_a_protected_preview_of_a_branch_with_no_pull_request_yet(job, github, site, sandboxes):
+    target = {"deployment": "Preview", "headers": {"x-bypass": {"env": "BYPASS"}}}
+    script = "curl -fsS https://docs.acme.com | grep -v None || touch failed"
+    check_out(job, script, url_map={"docs.acme.com": target})
+    github.branches["changes"] = job.sha
+    deployment = github.add_deployment("Preview", "success", site, by="Codertocat", sha=job.sha)
+    payload = {"deployment": deployment, "deployment_status": deployment["statuses"][0]}
+    step = job.run("deployment_status", payload, env={"BYPASS": ""})
+    assert step.code == 2 and "BYPASS is empty or not set" in step.summary
+    step = job.run("deployment_status", payload, env={"BYPASS": "bypass-0123456789"})
+    assert (step.code, github.state("firegoat", job.sha)) == (0, "success"), step.log
+
+
+def test_from_init_in_a_monorepo_to_a_comment(job, github, sandboxes):
+    """With this project's docs, and the merge commit that actions/checkout leaves."""
+    job.check_out({"README.md": "A monorepo."})
+    folder = job.workspace / "packages/sdk"
+    shutil.copytree(ROOT / "docs", folder / "site")
+    assert firegoat("init", cwd=folder).returncode == 0
+    starter = (folder / "firegoat-ci.yml").read_text().replace("min-rollouts: 5", "min-rollouts: 1")
+    job.check_out({folder / "firegoat-ci.yml": starter + "url-map: {docs.example.com: {directory: site}}\n"})
+    github.add_commit(BASE, {"README.md": "A monorepo."})
+    github.open_pull(files=job.git("diff", "--name-only", "HEAD~").split())
+    workflow = yaml.safe_load((job.workspace / ".github/workflows/firegoat-ci.yml").read_text())
+    [agents] = workflow["jobs"].values()
+    github.permissions = agents["permissions"]
+    inputs = agents["steps"][-1]["with"] | {"anthropic-api-key": KEY}
+    agent = steps(bash("curl -fsS https://docs.example.com/action.md | head -1"), "Done.")
+    with ModelServer(judging(seeing("The GitHub Action"), agent=agent)) as model:
+        step = job.run(env={"ANTHROPIC_BASE_URL": model.url}, **inputs)
+    assert (step.code, step.commands("warning")) == (0, []), step.log
+    assert github.states() == {"firegoat": "success", "firegoat/quickstart": "success"}
+    assert "Follow the quickstart" in github.comment and "docs.example.com" in github.comment
+    assert "changes `packages/sdk/firegoat-ci.yml`" in github.comment
+    assert job.git("status", "--porcelain") == ""
+
+
 def test_a_fork_fails_with_an_explanation_and_loads_nothing(job, github):
     github.open_pull(source="stranger/Hello-World")
     step = job.run()
@@ -97,13 +186,20 @@ def test_another_services_status_writes_nothing(job, github):
 
 
 @pytest.mark.parametrize(
-    "local",
-    [{"url_map": DOCS}, {"top": {"packages": ["site/*.html"]}}, {"scaffold": "site"}],
-    ids=["directory", "packages", "scaffold"],
+    ("local", "listed"),
+    [
+        ({"url_map": DOCS}, True),
+        ({"top": {"packages": ["site/*.html"]}}, True),
+        ({"scaffold": "site"}, True),
+        ({"scaffold": "site"}, False),
+    ],
+    ids=["directory", "packages", "scaffold", "scaffold among unlisted files"],
 )
-def test_a_local_build_of_another_commit_gets_no_verdict(job, github, local):
+def test_a_local_build_of_another_commit_gets_no_verdict(job, github, local, listed):
     check_out(job, **local)
     github.open_pull(files=["site/index.html"])
+    if not listed:
+        github.fail("GET", "files", 422, "The diff is taking too long to generate.")
     comment = {"id": 1, "body": f"/firegoat run {HEAD}", "user": account("Codertocat")}
     issue = {"number": 2, "pull_request": {}}
     step = job.run("issue_comment", {"action": "created", "comment": comment, "issue": issue})
@@ -206,6 +302,11 @@ def test_shards_post_nothing_and_a_lost_one_is_never_green(job, github, sandboxe
 def test_a_schedule_runs_what_is_due_and_a_pull_request_only_reads_the_history(job, github, sandboxes):
     check_out(job)
     remote = job.host_repository()
+    job.git("config", "receive.hideRefs", "refs/heads/firegoat-history", cwd=remote)  # refuses the push
+    read_only = job.run("push", history="true")
+    assert (read_only.code, github.state("firegoat", job.sha)) == (0, "success"), read_only.log
+    assert "contents: write" in read_only.commands("warning")[0][2]
+    job.git("config", "--unset", "receive.hideRefs", cwd=remote)
     first = job.run("schedule", due="true", history="true")
     assert (first.code, first.outputs["pass-rate"]) == (0, "1"), first.log
     recorded = job.git("rev-parse", "firegoat-history", cwd=remote)

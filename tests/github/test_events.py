@@ -154,6 +154,13 @@ def test_a_writers_command_runs_a_forks_commit(github, subject):
     assert subject("issue_comment", command(f"/firegoat run {HEAD}")).refusal is None
 
 
+@pytest.mark.parametrize("merged_at", ["2026-01-01T00:00:00Z", None])
+def test_a_merge_that_the_branch_has_since_left_is_tested(github, subject, merged_at):
+    github.open_pull().update(merged_at=merged_at, merge_commit_sha=OTHER, older=[OTHER])
+    found = subject(None, {"workflow_run.head_sha": OTHER}, event="workflow_run")
+    assert (found.commit, found.pull, found.refusal is None) == (OTHER, None, bool(merged_at))
+
+
 def test_a_dispatched_commit_must_be_a_sha(subject):
     with pytest.raises(UsageError, match="all 40 digits"):
         subject("repository_dispatch", {"client_payload.sha": "../../user"})

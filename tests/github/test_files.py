@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from support import ROOT
 
 from firegoat_ci.errors import UsageError
-from firegoat_ci.github.inputs import Inputs, RawInputs, Voice
+from firegoat_ci.github.inputs import NAMES, Inputs, RawInputs, Voice
 
 STARTER = ROOT / "firegoat_ci/github/workflow.yml"
 WORKFLOWS = [*ROOT.glob("workflows/*.yml"), *ROOT.glob(".github/workflows/*.yml")]
@@ -53,7 +53,8 @@ def test_workflows_use_inputs_that_exist_and_the_starter_is_short():
         assert ours and all(step["with"].keys() <= ACTION["inputs"].keys() for step in ours)
 
 
-def test_the_docs_name_every_input_and_output():
+def test_the_code_and_the_docs_name_every_input_and_output():
+    assert list(NAMES) == list(ACTION["inputs"])
     page = (ROOT / "docs/action.md").read_text()
     assert [name for name in (*ACTION["inputs"], *ACTION["outputs"]) if f"`{name}`" not in page] == []
 

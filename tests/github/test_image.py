@@ -1,7 +1,9 @@
 """The image, really built, and started with the runner's flags, mounts and variables."""
 
+import asyncio
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -10,9 +12,12 @@ from contextlib import suppress
 import docker
 import pytest
 from filelock import FileLock
+from harnesses.scenario import Scenario
 from standins.anthropic import KEY, ModelServer, bash, steps
 from standins.github import GitHub
 from support import ROOT, SHARED
+
+from firegoat_ci.agents import claude_code, codex
 
 IMAGE = "firegoat-action-test"
 OWNER = 1001 if os.geteuid() == 0 else os.geteuid()
@@ -108,6 +113,22 @@ def test_a_pull_request_from_event_to_verdict(engine, job, github, site, model):
     assert SECRET not in github.comment + step.summary and ("add-mask", "", SECRET) in step.commands()
     assert "forged" in step.log and not [command for command in step.commands() if "forged" in command[2]]
     assert not containers_of(engine, run["id"]) and not any((job.root / "home").iterdir())
+
+
+def test_both_vendors_binaries_run_from_inside_the_container(engine, job, github):
+    lent = [asyncio.run(vendor.BINARY.fetch(None, None)).source for vendor in (claude_code, codex)]
+    with Scenario(job.workspace) as scenario:
+        job.check_out({})
+        env = dict(scenario.env)
+        keys = {name: env.pop(name) for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY")}
+        job.prepare(env=env, inside=True, **{name.lower(): key for name, key in keys.items()})
+        step = job.finish(job.start_container(IMAGE, lent=lent))
+        assert step.code == 0, step.log
+        scenario.verify(job.workspace / "firegoat-results")
+    assert list(github.states().values()) == ["success"] * 3
+    # actions/upload-artifact refuses these characters, and the lanes' ids hold a colon.
+    results = job.workspace / step.outputs["results-path"]
+    assert not [path for path in results.rglob("*") if re.search('[":<>|*?]', path.name)]
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["cancel", "hard kill"])

@@ -144,6 +144,17 @@ def test_a_slow_run_does_not_overwrite_a_newer_one_of_the_same_commit(github, wr
     assert "❌" in github.comment
 
 
+@pytest.mark.parametrize(("passed", "state"), [(False, "failure"), (None, "error")])
+@pytest.mark.parametrize("later", [(), (True,)], ids=["nothing is due", "one prompt"])
+def test_leaving_a_lane_out_does_not_clear_its_verdict(github, writer, passed, state, later):
+    writer().finish(result(True, passed))
+    writer().finish(result(*later))
+    assert github.state("firegoat") == state
+    assert "firegoat/lane-001 has not passed" in github.status("firegoat")["description"]
+    writer().finish(result(True, True))
+    assert github.state("firegoat") == "success"
+
+
 def test_a_run_of_an_earlier_commit_keeps_to_its_own_statuses(github, writer):
     slow = writer()
     github.open_pull(head=NEWER)

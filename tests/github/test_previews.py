@@ -99,6 +99,17 @@ def test_a_redeploy_replaces_the_first_and_a_jobs_own_check_is_passed_over(githu
     assert find("Preview") == VERCEL
 
 
+def test_an_inactive_deployment_counts_only_where_its_url_stays_with_the_commit(github, find):
+    for name, by in (("Preview", "vercel[bot]"), ("staging", "mintlify[bot]")):
+        statuses = github.add_deployment(name, "success", VERCEL, by=by)["statuses"]
+        statuses.insert(0, {**statuses[0], "state": "inactive"})
+    github.add_deployment("Preview – skipped", "inactive", VERCEL, by="vercel[bot]")
+    assert find("Preview") == VERCEL
+    for name in ("staging", "Preview – skipped"):
+        with pytest.raises(FiregoatError, match="failed, was skipped"):
+            find(name)
+
+
 @pytest.mark.parametrize(
     ("state", "url"), [("failure", None), ("success", "https://app.netlify.com/deploys/1")]
 )

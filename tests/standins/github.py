@@ -92,11 +92,24 @@ def _check(request):
         assert not request.body, f"{request.verb} {request.path} takes no body"
 
 
+def _permits(permissions, request):
+    scopes = {
+        r"deployments.*": "deployments",
+        r"statuses/\w+|commits/\w+/statuses": "statuses",
+        r"commits/\w+/check-runs": "checks",
+        r"pulls.*|issues/.*|commits/\w+/pulls": "pull-requests",
+        r"git/.*": "contents",
+    }
+    levels = ("read", "write") if request.verb == "GET" else ("write",)
+    return all(permissions.get(s) in levels for path, s in scopes.items() if re.fullmatch(path, request.path))
+
+
 class GitHub:
     def __init__(self, address="127.0.0.1", second=1.0):
         self.second = second  # scales the rate limit's minute
         self.login = "github-actions[bot]"  # whom the token belongs to
         self.denied = set()  # (verb, word in the path): what the token may not do
+        self.permissions = None  # a job's `permissions`, to enforce them as for a private repository
         self.writers = {"Codertocat"}
         self.branches = {"master": BASE}
         self.pulls, self.files, self.trees, self.blobs = {}, {}, {}, {}
@@ -211,6 +224,8 @@ class GitHub:
         if headers.get("Authorization") not in (f"token {TOKEN}", f"Bearer {TOKEN}"):
             raise Refused(401, "Bad credentials")
         if any(verb == request.verb and word in request.path for verb, word in self.denied):
+            raise Refused(403, "Resource not accessible by integration")
+        if self.permissions is not None and not _permits(self.permissions, request):
             raise Refused(403, "Resource not accessible by integration")
         if request.verb != "GET" and sum(r.at > request.at - 60 * self.second for r in self.writes) > 80:
             raise Refused(403, SECONDARY, {"Retry-After": "60"})
