@@ -248,6 +248,7 @@ def _store(
     from firegoat_ci.definitions.world_ref import world_version
     from firegoat_ci.worlds.capture import prepare
     from firegoat_ci.worlds.importing import keep_hosts
+    from firegoat_ci.worlds.needs import needs_credentials
     from firegoat_ci.worlds.store import save
 
     # Hosts are left out only afterwards: one of them may show what is a secret in another.
@@ -257,6 +258,11 @@ def _store(
         raise UsageError(" ".join(["There is nothing to replay, so the world is unchanged.", *notes]))
     if bodiless := sum("body_missing" in recording["response"] for recording in batch.recordings):
         notes.append(f"The source lacks the body of {count(bodiless, 'exchange')}. Those count as misses.")
+    if not any(needs_credentials(recording["request"]) for recording in batch.recordings):
+        notes.append(
+            "No request has credentials, so the world asks for none. Chrome and Edge leave them out unless "
+            "you export the HAR with sensitive data. An `auth` rule in world.yml can ask for them."
+        )
     saved, version = save(folder, batch, replace=afresh), world_version(folder)
     if as_json:
         click.echo(

@@ -19,6 +19,8 @@ from firegoat_ci.worlds.recording import (
     dump_json,
     fields_of,
     header,
+    in_bulk,
+    is_textual,
     parse_json,
     split_url,
 )
@@ -44,20 +46,26 @@ class Batch:
     files: dict[str, bytes] = field(default_factory=dict)  # by `Reply.file`
 
 
+@in_bulk()
 def prepare(
     exchanges: Sequence[Captured], secrets: Mapping[str, str] = {}, patterns: Sequence[str] = ()
 ) -> Batch:
-    scrubber = Scrubber(Redactor(secrets, patterns))
+    scrubber = Scrubber()
     for secret in secrets.values():
         scrubber.remember(secret)
     for exchange in exchanges:  # only to learn the secrets
         _call(exchange, scrubber)
         _reply(exchange, scrubber, {})
+    scrubber.finish_learning(Redactor(secrets, patterns))
     batch = Batch()
     for exchange in exchanges:
         request, response = _call(exchange, scrubber), _reply(exchange, scrubber, batch.files)
         batch.recordings.append(Recording(request=request, response=response))
     return batch
+
+
+def body_id(body: bytes) -> str:
+    return hashlib.sha256(body).hexdigest()[:20]
 
 
 def _call(exchange: Captured, scrubber: Scrubber) -> Call:
@@ -93,8 +101,12 @@ def _reply(exchange: Captured, scrubber: Scrubber, files: dict[str, bytes]) -> R
         return reply
     path = split_url(exchange.url)[1]
     media_type = header(headers, "content-type").partition(";")[0].strip().lower()
-    text = None if _CHECKSUMMED.search(path) else as_text(body)
-    if text is None:
+    checksummed = _CHECKSUMMED.search(path)
+    text = None if checksummed else as_text(body)
+    if text is None and is_textual(media_type) and not checksummed and b"\0" not in body:
+        # In another character set, what tells of a secret is still ASCII, and Latin-1 keeps every byte.
+        body = scrubber.text(body.decode("latin-1")).encode("latin-1", "backslashreplace")
+    elif text is None:
         body = scrubber.binary(body)
     elif "json" in media_type and isinstance(value := parse_json(text), dict | list):
         value = scrubber.value(value)
@@ -111,6 +123,6 @@ def _reply(exchange: Captured, scrubber: Scrubber, files: dict[str, bytes]) -> R
             return reply
         body = text.encode()
     extension = mimetypes.guess_extension(media_type) or (".bin" if text is None else ".txt")
-    reply["file"] = f"bodies/{hashlib.sha256(body).hexdigest()[:20]}{extension}"
+    reply["file"] = f"bodies/{body_id(body)}{extension}"
     files[reply["file"]] = body
     return reply

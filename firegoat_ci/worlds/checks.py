@@ -41,10 +41,13 @@ def problem_with(check: WorldCheck, spec: Spec) -> str | None:
         return f"The world has no collection or state '{check.collection}'.{hint}"
     collection = spec.collections[check.collection]
     schema = collection.schema_ or {}
-    if schema.get("additionalProperties") is False:
-        # With `count: 0`, a misspelt field would always pass.
+    described = collection.items or "properties" in schema
+    # With `count: 0`, a misspelt field would always pass.
+    if schema.get("additionalProperties") is False or (check.count == 0 and described):
         changes = [action.set_ for action in collection.actions.values()]
-        known = {"id", *schema.get("properties", {}), *collection.defaults}.union(*collection.items, *changes)
+        known = {"id", *schema.get("properties", {}), *collection.defaults, *collection.references}.union(
+            *collection.items, *changes
+        )
         for name in check.where:
             if known.isdisjoint((name, name.partition(".")[0])) and f"{{{name}}}" not in collection.path:
                 return f"The {check.collection} have no field '{name}'.{did_you_mean(name, known)}"

@@ -4,12 +4,27 @@ import base64
 import json
 import re
 from collections import Counter
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from firegoat_ci.errors import UsageError
-from firegoat_ci.worlds.recording import Captured, Pairs, decoded, header, origin
+from firegoat_ci.worlds.names import PLACEHOLDER
+from firegoat_ci.worlds.recording import (
+    STATUSES,
+    Captured,
+    Pairs,
+    as_text,
+    decoded,
+    header,
+    in_bulk,
+    is_textual,
+    origin,
+    quoted,
+    storable,
+)
 
 MAX_BYTES = 1 << 30
 
@@ -18,19 +33,21 @@ class _Skip(Exception):
     """An entry cannot be replayed. The message says why."""
 
 
+@in_bulk()
 def read_har(path: Path, skipped: Counter[str]) -> list[Captured]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path} is larger than 1 GB. Export fewer requests.")
-        entries = json.loads(path.read_bytes(), strict=False)["log"]["entries"]
-        # Some tools list requests as they end, or the newest first.
-        entries = sorted(entries, key=lambda entry: str(entry.get("startedDateTime") or ""))
+        entries = list(json.loads(path.read_bytes(), strict=False)["log"]["entries"])
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not a HAR file, since it is not JSON: {error}.") from error
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError) as error:
         raise UsageError(f"{path} is not a HAR file: it has no list of requests at log.entries.") from error
+    # Some tools list requests as they end, or the newest first.
+    with suppress(KeyError, TypeError, ValueError):
+        entries = sorted(entries, key=lambda entry: datetime.fromisoformat(entry["startedDateTime"]))
     exchanges = []
     for entry in entries:
         try:
@@ -39,7 +56,20 @@ def read_har(path: Path, skipped: Counter[str]) -> list[Captured]:
             skipped[str(reason)] += 1
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             skipped["a malformed entry"] += 1
+    _restore_authorization(exchanges)
     return exchanges
+
+
+def _restore_authorization(exchanges: list[Captured]) -> None:
+    """Chrome and Edge export without this header by default, but a CORS preflight tells that it was sent."""
+    guarded = {
+        (header(one.request_headers, "access-control-request-method"), one.url)
+        for one in exchanges
+        if "authorization" in re.split(", ?", header(one.request_headers, "access-control-request-headers"))
+    }
+    for one in exchanges:
+        if (one.method, one.url) in guarded and not header(one.request_headers, "authorization"):
+            one.request_headers.append(("authorization", f"Bearer {PLACEHOLDER}"))
 
 
 def _exchange(entry: dict[str, Any], folder: Path) -> Captured:
@@ -47,17 +77,13 @@ def _exchange(entry: dict[str, Any], folder: Path) -> Captured:
     parts, status = urlsplit(request["url"].strip()), int(response.get("status") or 0)
     if parts.scheme not in ("http", "https") or request["method"] == "CONNECT" or status == 101:
         raise _Skip("a tunnel, a WebSocket or a URL that is not HTTP")
-    if not 200 <= status <= 599:
+    if status not in STATUSES:
         raise _Skip("no reply")
     sent, received = _headers(request), _headers(response)
     post, content = request.get("postData") or {}, response.get("content") or {}
     if parts.username and not header(sent, "authorization"):
-        sent.append(
-            (
-                "authorization",
-                "Basic " + base64.b64encode(f"{parts.username}:{parts.password or ''}".encode()).decode(),
-            )
-        )
+        login = f"{parts.username}:{parts.password or ''}"
+        sent.append(("authorization", f"Basic {base64.b64encode(login.encode()).decode()}"))
     if not header(sent, "cookie") and (cookies := request.get("cookies")):
         sent.append(("cookie", "; ".join(f"{cookie['name']}={cookie.get('value')}" for cookie in cookies)))
     if not header(received, "location") and 300 <= status < 400 and response.get("redirectURL"):
@@ -66,8 +92,15 @@ def _exchange(entry: dict[str, Any], folder: Path) -> Captured:
         if not header(headers, "content-type") and "/" in (described.get("mimeType") or ""):
             headers.append(("content-type", described["mimeType"]))
     query = parts.query or urlencode(_pairs(request.get("queryString")))
-    target = quote(f"{parts.path or '/'}{'?' if query else ''}{query}", safe="!#$%&'()*+,/:;=?@[]~")
+    target = quoted(f"{parts.path or '/'}{'?' if query else ''}{query}")
     request_body = _request_body(post, sent, folder)
+    writes = request["method"].upper() in ("POST", "PUT", "PATCH")
+    if (
+        writes
+        and not request_body
+        and int(header(sent, "content-length") or request.get("bodySize") or 0) > 0
+    ):
+        raise _Skip("a request whose body was not saved")  # or else an empty one would get its reply
     body = _response_body(content, received, folder)
     if status == 304 and body:
         status = 200  # the browser filled the body in from its cache, and an agent has no cache
@@ -91,7 +124,7 @@ def _pairs(items: list[dict[str, Any]] | None) -> Pairs:
 
 
 def _text(value: Any) -> str:
-    return "" if value is None else str(value).encode(errors="replace").decode()
+    return "" if value is None else storable(str(value))
 
 
 def _headers(message: dict[str, Any]) -> Pairs:
@@ -138,7 +171,10 @@ def _response_body(content: dict[str, Any], headers: Pairs, folder: Path) -> byt
         return b"" if length == "0" or (content.get("size") == 0 and not length) else None
     if content.get("encoding") or content.get("_file"):
         # An archive should hold decoded bodies, but Fiddler keeps them as they came.
-        return decoded(body, header(headers, "content-encoding")) or body
+        if (plain := decoded(body, header(headers, "content-encoding"))) is not None:
+            return plain
+        # Text that is still in Brotli can be neither served nor searched for secrets.
+        return None if is_textual(header(headers, "content-type")) and as_text(body) is None else body
     # The text is UTF-8 now, whatever it was.
     headers[:] = [
         (

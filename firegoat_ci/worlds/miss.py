@@ -9,9 +9,9 @@ from firegoat_ci.gateway.handler import Response
 from firegoat_ci.text import one_line
 from firegoat_ci.worlds.needs import Needs
 from firegoat_ci.worlds.recording import Call
-from firegoat_ci.worlds.replay import Group, Replay, agrees
+from firegoat_ci.worlds.replay import Endpoint, Entry, Group, Replay, agrees
 from firegoat_ci.worlds.replies import json_reply
-from firegoat_ci.worlds.shape import Loose, Pattern, endpoint, shape_of, spell
+from firegoat_ci.worlds.shape import Loose, Pattern, Shape, endpoint, shape_of, spell
 
 MAX_COMPARED = 2_000
 MAX_DIFFERENCES = 8
@@ -22,13 +22,8 @@ def miss(call: Call, replay: Replay, own_endpoints: Iterable[str]) -> Response:
     name, given = endpoint(call, replay.tuning), Needs.of(call, replay.tuning.ignore)
     nearest: str | None
     if recorded := replay.endpoint(name):
-        sent = shape_of(call, replay.tuning).pattern
-        group = min(recorded.groups[:MAX_COMPARED], key=lambda group: _distance(group, sent, given))
-        request = group.entries[0].recording["request"]
-        nearest = f"{request['method']} {request['url']}"
-        differences = group.needs.unmet_by(given) + _differences(group.pattern, sent)
-        differences = differences or ["it has credentials, and the recording had none and was refused"]
-        status = 401 if group.needs.lacking_in(given) else 400
+        entry, differences, status = _closest(recorded, shape_of(call, replay.tuning), given, replay)
+        nearest = f"{entry.recording['request']['method']} {entry.recording['request']['url']}"
     else:
         nearest = _nearest(name, [*replay.by_endpoint, *own_endpoints])
         differences, status = [_other_endpoint(name, nearest)], 404
@@ -41,6 +36,21 @@ def miss(call: Call, replay: Replay, own_endpoints: Iterable[str]) -> Response:
     response = json_reply(status, {"error": error})
     response.missed = True
     return response
+
+
+def _closest(recorded: Endpoint, sent: Shape, given: Needs, replay: Replay) -> tuple[Entry, list[str], int]:
+    """The nearest recording, how the request differs from it, and the status to say so with."""
+    if group := recorded.group_for(sent, given):
+        queue = group.queue(sent)
+        others = [
+            f"{spell(place)} is {sent.values.get(place)}, another thing than {queue[0].shape.values[place]}"
+            for place in replay.mistaken(queue, group, sent)
+        ]
+        return queue[0], others, 404
+    group = min(recorded.groups[:MAX_COMPARED], key=lambda group: _distance(group, sent.pattern, given))
+    differences = group.needs.unmet_by(given) + _differences(group.pattern, sent.pattern)
+    differences = differences or ["it has credentials, and the recording had none and was refused"]
+    return group.entries[0], differences, 401 if group.needs.lacking_in(given) else 400
 
 
 def _distance(group: Group, sent: Pattern, given: Needs) -> tuple[int, bool]:

@@ -5,6 +5,10 @@ from functools import lru_cache
 from typing import Literal
 
 PLACEHOLDER = "REDACTED"  # stands for any secret, and is valid in a URL, a header and a cookie
+# For clients that decode their token: {"alg":"HS256","typ":"JWT"} and {"sub":"REDACTED","exp":4102444800}.
+JWT_PLACEHOLDER = (
+    "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.eyJzdWIiOiJSRURBQ1RFRCIsImV4cCI6NDEwMjQ0NDgwMH0.REDACTED"
+)
 
 Meaning = Literal["secret", "own id", "id", "time", "text", "name", "expression", "exact", "plain"]
 
@@ -15,12 +19,12 @@ _MEANINGS: tuple[tuple[Meaning, str], ...] = (
     ("own id", r"(.*_)?(idempotency_(key|token)|request_id|correlation_id|trace_id|external_id|nonce)"),
     (
         "secret",
-        r".*(token|secret|password|passwd|passphrase|passcode|apikey|jwt|sessionid|sessid|csrf|xsrf)"
-        r"|(.*_)?(pass|pwd|pin|otp|totp|cvv|cvc|sig|signature|auth|authorization|authentication|bearer"
+        r".*(token|secret|password|passwd|passphrase|passcode|apikey|jwt|sessionid|sessid|csrf|xsrf)(_?\d)?"
+        r"|(.*_)?(pass|pwd?|pin|otp|totp|cvv|cvc|sig|signature|auth|authorization|authentication|bearer"
         r"|credentials?|cookies?|session|sid|assertion|saml_response|card_number|oauth)"
         r"|(.*_)?(api|access|secret|private|auth|app|application|client|license|subscription|signing|session"
         r"|encryption|master|admin|account|consumer|functions|security|service|write)_keys?"
-        r"|(.*_)?(session_id|access_key_id|code_verifier|password_\w+|secret_(value|string))"
+        r"|(.*_)?(session_id|access_key_id|code_verifier|password_\w+|(secret|token)_(value|string))"
         r"|(.*_)?(auth|authorization|device|recovery|backup|verification|mfa)_codes?"
         r"|(.*_)?(secrets|passwords|(access|refresh|api|auth)_tokens)",
     ),
@@ -56,6 +60,10 @@ _IDLE_COOKIE = re.compile(
     re.IGNORECASE,
 )
 _SESSION_COOKIE = re.compile(r"sess|sid$|auth|token|jwt|login|remember", re.IGNORECASE)
+_MAYBE_SECRET = re.compile(
+    r"code|appid|(?!.*(publi|partition|sort|cache|object|primary|foreign|dedup|file|row|range)).*key",
+    re.IGNORECASE,
+)
 _CSRF = re.compile(r"[cx]srf", re.IGNORECASE)
 
 
@@ -67,8 +75,10 @@ def meaning(name: str) -> Meaning:
 
 
 def is_secret(name: str, value: str) -> bool:
-    """`key` and `code` are secrets only where the value looks made by a machine."""
-    return meaning(name) == "secret" or (name.lower() in ("key", "code", "appid") and looks_random(value))
+    """`code` and `acme_key` are secrets only where the value looks made by a machine."""
+    if meaning(name) not in ("plain", "expression"):
+        return meaning(name) == "secret"
+    return looks_random(value) and bool(_MAYBE_SECRET.fullmatch(name[-200:]))
 
 
 def looks_random(value: str) -> bool:

@@ -11,8 +11,11 @@ from firegoat_ci.worlds.recording import Call, pairs_of
 
 # Headers that choose what the server does.
 _OPERATION = ("range", "soapaction", "x-amz-target", "x-http-method-override")
-# What an unset variable leaves behind.
-_NO_VALUE = re.compile(r"(bearer|basic|token|undefined|null|none|nil|\$\{?\w+\}?)?", re.IGNORECASE)
+# What an unset variable, or an example copied from the docs, leaves behind.
+_NO_VALUE = re.compile(
+    r"(bearer|basic|token|undefined|null|none|nil|\$\w+|\$?\{+[\w. ]+\}+|<[\w -]+>|your[_-][a-z_-]+)?",
+    re.IGNORECASE,
+)
 
 
 @lru_cache(maxsize=1024)
@@ -31,6 +34,11 @@ def _names_version(name: str) -> bool:
 def carries_secret(name: str, value: str) -> bool:
     """A header whose name says nothing was a credential if all of its value was a secret."""
     return name not in ("cookie", "proxy-authorization") and value.rpartition(" ")[2] == names.PLACEHOLDER
+
+
+def needs_credentials(call: Call) -> bool:
+    """Of a stored request."""
+    return names.PLACEHOLDER in f"{call['url']} {call.get('headers')}"
 
 
 def is_given(credential: str) -> bool:
@@ -57,7 +65,9 @@ class Needs:
         return cls(
             credentials=frozenset((name, scheme) for name, scheme in schemes.items() if scheme is not None),
             cookies=frozenset(
-                name for name in jar if jar[name] and "cookie" in headers and not names.is_idle(name)
+                name
+                for name in jar
+                if is_given(jar[name]) and "cookie" in headers and not names.is_idle(name)
             ),
             operation=frozenset((name, headers[name]) for name in _OPERATION if name in headers),
             versions=frozenset(pair for pair in headers.items() if _names_version(pair[0])),

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
-from firegoat_ci.worlds.recording import Call, Fields, host_of, parse_query, split_url
+from firegoat_ci.worlds.recording import Call, Fields, host_of, parse_query, path_of, split_url
 
 _FORM = re.compile(r"(?:([A-Za-z]+|\*) +)?(?:https?://)?([A-Za-z0-9._-]*)(/[^\s?]*)")
 _PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
@@ -24,7 +24,7 @@ class Incoming:
 
     @cached_property
     def path(self) -> str:
-        return split_url(self.call["url"])[1]
+        return path_of(self.call["url"])
 
     @cached_property
     def query(self) -> Fields:

@@ -1,11 +1,23 @@
 """Watches live rollouts, and reads past ones."""
 
+import re
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 
 from firegoat_ci.gateway.handler import Onward, Request, Response
 from firegoat_ci.records.network import Exchange
-from firegoat_ci.worlds.recording import MAX_BODY, MAX_REQUEST_BODY, Captured, decoded, origin
+from firegoat_ci.worlds.recording import (
+    MAX_BODY,
+    STATUSES,
+    Captured,
+    decoded,
+    header,
+    origin,
+    read_request,
+    storable,
+)
+
+_OWN_ROUTES = ("model", "blocked", "package")  # answered by Firegoat CI, not by an outside system
 
 
 class Recorder:
@@ -18,25 +30,25 @@ class Recorder:
         return True
 
     async def handle(self, request: Request, onward: Onward) -> Response:
-        if "upgrade" in request.headers or "grpc" in request.headers.get("content-type", ""):
+        if request.websocket or request.headers.get("content-type", "").startswith("application/grpc"):
             return await onward(request)
         # A whole, plain reply serves any later client, whatever it has cached or can decompress.
         for name in ("If-None-Match", "If-Modified-Since") if request.method == "GET" else ():
             request.headers.popall(name, None)
         request.headers["Accept-Encoding"] = "identity"
-        body = await request.read(MAX_BODY)
+        url, headers, body = await read_request(request, MAX_BODY)
+        response = await onward(request)
+        if response.error or response.route in _OWN_ROUTES or response.status not in STATUSES:
+            return response
         exchange = Captured(
             method=request.method,
-            url=origin(request.scheme, request.host, request.port) + request.target,
-            request_headers=list(request.headers.items()),
-            request_body=decoded(body, request.headers.get("content-encoding", ""), MAX_REQUEST_BODY) or body,
-            status=0,
+            url=url,
+            request_headers=headers,
+            request_body=body,
+            status=response.status,
+            response_headers=[(name, storable(value)) for name, value in response.headers.items()],
             response_body=None,
         )
-        response = await onward(request)
-        if response.error or response.missed or response.route == "model":
-            return response
-        exchange.status, exchange.response_headers = response.status, list(response.headers.items())
         self.exchanges.append(exchange)
         encoding = response.headers.get("content-encoding", "")
         if isinstance(response.body, bytes):
@@ -49,12 +61,19 @@ class Recorder:
 async def _copying(chunks: AsyncIterator[bytes], exchange: Captured, encoding: str) -> AsyncIterator[bytes]:
     """Streams stay streams. One that breaks off or is too long is recorded without its body."""
     whole = bytearray()
-    async for chunk in chunks:
+    try:
+        async for chunk in chunks:
+            if len(whole) <= MAX_BODY:
+                whole += chunk
+            yield chunk
         if len(whole) <= MAX_BODY:
-            whole += chunk
-        yield chunk
-    if len(whole) <= MAX_BODY:
-        exchange.response_body = decoded(bytes(whole), encoding)
+            exchange.response_body = decoded(bytes(whole), encoding)
+    finally:
+        # Server-sent events often end only when the client leaves. Those that came whole are kept.
+        events = "event-stream" in header(exchange.response_headers, "content-type")
+        if events and not encoding and exchange.response_body is None and len(whole) <= MAX_BODY:
+            finished = re.match(rb"(?s).*\n\r?\n", whole)
+            exchange.response_body = bytes(finished[0]) if finished else None
 
 
 def from_log(log: Iterable[Exchange], skipped: Counter[str]) -> list[Captured]:
@@ -62,11 +81,11 @@ def from_log(log: Iterable[Exchange], skipped: Counter[str]) -> list[Captured]:
     exchanges = []
     for entry in log:
         request, response = entry.request, entry.response
-        if entry.route in ("model", "blocked", "package"):
+        if entry.route in _OWN_ROUTES:
             continue
         if not (entry.method and entry.status and request and response):
             skipped["a connection that was not read"] += 1
-        elif entry.missed or entry.error or entry.status in (101, 304):
+        elif entry.missed or entry.error or entry.status not in STATUSES or entry.status == 304:
             skipped["no reply"] += 1
         elif any(message.body is None and message.size for message in (request, response)):
             skipped["a binary or large body, which logs do not keep"] += 1

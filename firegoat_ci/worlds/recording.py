@@ -1,24 +1,26 @@
 """One recorded exchange, as it is stored, and how raw HTTP becomes one."""
 
+import gc
 import hashlib
 import json
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NotRequired
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote, unquote
 
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from firegoat_ci.gateway.codings import inflate
-from firegoat_ci.gateway.handler import TooLarge
+from firegoat_ci.gateway.handler import Request, TooLarge
 from firegoat_ci.gateway.wire import Broken
 
 MAX_BODY = 256 << 20
 MAX_REQUEST_BODY = 16 << 20
 MAX_DEPTH = 100
+STATUSES = range(200, 600)  # that can be replayed
 NOT_JSON: Any = object()
 
 Pairs = list[tuple[str, str]]
@@ -69,6 +71,20 @@ class Captured:
     response_body: bytes | None = b""
 
 
+@contextmanager
+def in_bulk() -> Iterator[None]:
+    """For making many lasting objects, which the collector would walk again and again."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.freeze()  # these two move them to the oldest generation, with no walk
+            gc.unfreeze()
+            gc.enable()
+
+
 def fields_of(pairs: Iterable[tuple[str, str]]) -> Fields:
     grouped: dict[str, list[str]] = {}
     for name, value in pairs:
@@ -100,6 +116,12 @@ def split_url(url: str) -> tuple[str, str, str]:
     return address[:slash], address[slash:], query
 
 
+def path_of(url: str) -> str:
+    """Decoded, but for `%2F` and `%25`: `a%2Fb` is one segment, and `a/b` is two."""
+    path = split_url(url)[1]
+    return unquote(re.sub("%2[Ff5]", lambda it: f"%25{it[0][1:].upper()}", path)) if "%" in path else path
+
+
 def host_of(url: str) -> str:
     return re.sub(r":\d+$", "", split_url(url)[0].partition("://")[2]).lower()
 
@@ -109,6 +131,10 @@ def as_text(body: bytes) -> str | None:
     with suppress(UnicodeDecodeError):
         return None if b"\0" in body else body.decode()
     return None
+
+
+def is_textual(content_type: str) -> bool:
+    return bool(re.match(r"text/|[^;]*(json|[/+]xml|javascript|urlencoded)", content_type, re.IGNORECASE))
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -138,6 +164,26 @@ def decoded(body: bytes, encoding: str, limit: int = MAX_BODY) -> bytes | None:
     with suppress(Broken, TooLarge):
         return inflate(body, limit)
     return None
+
+
+def quoted(target: str) -> str:
+    """As a careful client would send it."""
+    return quote(target, safe="!#$%&'()*+,/:;=?@[]~", errors="surrogateescape")
+
+
+def storable(text: str) -> str:
+    """With no lone surrogates, as bytes that are not UTF-8 leave behind."""
+    return text.encode(errors="replace").decode()
+
+
+async def read_request(request: Request, limit: int) -> tuple[str, Pairs, bytes]:
+    """Its URL, headers and decoded body."""
+    body = await request.read(limit)
+    return (
+        f"{origin(request.scheme, request.host, request.port)}/{quoted(request.target.removeprefix('/'))}",
+        [(name, storable(value)) for name, value in request.headers.items()],
+        decoded(body, request.headers.get("content-encoding", ""), MAX_REQUEST_BODY) or body,
+    )
 
 
 def call_of(method: str, url: str, headers: Pairs, body: bytes) -> Call:

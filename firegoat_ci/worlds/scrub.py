@@ -4,17 +4,27 @@ import base64
 import html
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote, unquote_plus
 
 from firegoat_ci.redaction import Redactor
 from firegoat_ci.worlds import names
-from firegoat_ci.worlds.names import PLACEHOLDER, is_secret, looks_random
+from firegoat_ci.worlds.names import JWT_PLACEHOLDER, PLACEHOLDER, is_secret, looks_random
+from firegoat_ci.worlds.needs import is_given
 from firegoat_ci.worlds.recording import Pairs, dump_json, parse_json
 
 _MARKER = re.compile(r"\[secret:[\w-]+\]")
 _RUN = re.compile(r"[A-Za-z0-9]{4,}")
-_PARAMETER = re.compile(r"(?:^|(?<=[?&#;]))([\w.%\[\]-]{1,80})=([^&#\s\"'<>\\]+)")
+_PARAMETER = re.compile(r"(?:^|(?<=[?&#;]))([\w.%\[\]-]{1,80})=((?:[^&#\s\"'<>\\]|'\b)++)")
+# After these, the next segment of a path is a credential, as in Slack's, Discord's and Telegram's URLs.
+_IN_PATH = re.compile(
+    r"(/(?:services/T\w+/B\w+/|api/webhooks/\d+/|bot(?=\d+:)|(?:token|secret|api-?key|reset-password)/))"
+    r"([\w:.-]{16,})"
+)
+# In what does not parse as JSON: a page's script, JSONP, a GraphQL argument, a reply that was cut short.
+_MEMBER = re.compile(r"""(?<![\w-])([\w-]{2,60}+)("?)\s?: ?"((?:[^"\\\n]|\\.){1,4096}+)(?=")""")
+_JWT = re.compile(r"eyJ[\w-]+\.eyJ[\w-]+\.[\w-]*")
 _ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]{2,60}+)\\?["']?\s?[:=] ?(\\?["'])?([\w.~+/=@!*#%$^-]{6,}+)""")
 _ELEMENT = re.compile(r"<(?:\w+:)?([\w-]{1,60}+)(?:\s[^<>]{0,200})?>([^<>\s]+)</")
 _TAG = re.compile(r"<(?:input|meta)\s[^<>]{0,4000}>", re.IGNORECASE)
@@ -35,32 +45,48 @@ _HARMLESS = re.compile(rf"{_VERSION}( (\|\| |- )?{_VERSION})*|[*~^]\d{{0,3}}|tru
 class Scrubber:
     """One for a whole import, which it must see twice: a token may be in a reply before it is known."""
 
-    def __init__(self, redactor: Redactor) -> None:
-        self._redactor = redactor
+    def __init__(self) -> None:
+        self._redactor: Redactor | None = None
         self._known: dict[str, set[str]] = {}  # secrets as they may be spelt, by the ends of their words
+        self._header_once = lru_cache(4096)(self._header)
+        self._key_once = lru_cache(4096)(self._everywhere)
+
+    def finish_learning(self, redactor: Redactor) -> None:
+        """Until now it only noted secrets, and what it returned may still hold them."""
+        self._redactor = redactor
+        self._header_once.cache_clear()
+        self._key_once.cache_clear()
 
     def url(self, url: str) -> str:
-        return self._everywhere(_PARAMETER.sub(self._parameter, url))
+        return self._everywhere(_PARAMETER.sub(self._parameter, _IN_PATH.sub(self._segment, url)))
 
     def headers(self, pairs: Pairs) -> Pairs:
-        return [(name.lower(), self._header(name.lower(), value)) for name, value in pairs]
+        return [
+            (name.lower(), self._header_once(name.lower(), one))
+            for name, value in pairs
+            # Some tools join cookies with commas, and all but the first would pass for attributes.
+            for one in (re.split(r", ?(?=[^\s=;,]+=)", value) if name.lower() == "set-cookie" else [value])
+        ]
 
     def value(self, value: Any, name: str = "", *, within_secret: bool = False) -> Any:
         if isinstance(value, dict):
             inside = within_secret or names.meaning(name) == "secret"
             # In `{"name": "DB_PASSWORD", "value": ...}`, one field names the other.
             label = next((v for k in ("name", "key") if isinstance(v := value.get(k), str)), "")
-            if names.meaning(label) == "secret" or inside:
+            if inside or ("value" in value and names.meaning(label) == "secret"):
                 labels: dict[Any, str] = {"value": "secret"}
             else:
                 labels = {"code": "secret"} if "grant_type" in value else {}
             return {
-                self._everywhere(key): self.value(item, labels.get(key) or key, within_secret=inside)
+                self._key_once(key): self.value(item, labels.get(key) or key, within_secret=inside)
                 for key, item in value.items()
             }
         if isinstance(value, list):
             return [self.value(item, name, within_secret=within_secret) for item in value]
         if isinstance(value, str):
+            if _JWT.fullmatch(value):
+                self.remember(value)
+                return JWT_PLACEHOLDER
             if not _HARMLESS.fullmatch(value) and (
                 is_secret(name, value)
                 or (within_secret and looks_random(value) and names.meaning(name) != "id")
@@ -78,6 +104,10 @@ class Scrubber:
             text = _PARAMETER.sub(self._loose_parameter, text)
         if "<" in text:
             text = _ELEMENT.sub(self._element, _TAG.sub(self._tag, text))
+        if "/" in text:
+            text = _IN_PATH.sub(self._segment, text)
+        if '"' in text:
+            text = _MEMBER.sub(self._member, text)
         if "=" in text or ":" in text:
             text = _ASSIGNMENT.sub(self._assignment, text)
         if "Bearer " in text:
@@ -90,7 +120,7 @@ class Scrubber:
 
     def binary(self, body: bytes) -> bytes:
         """Only a secret known from elsewhere is taken out: any other change would break a checksum."""
-        if not self._known:
+        if not self._known or not self._redactor:
             return body
         text = body.decode("latin-1")
         if sum(map(len, self._known.values())) > 400:
@@ -164,6 +194,17 @@ class Scrubber:
             return match[0]
         return match[0].removesuffix(value) + self._hide(value)
 
+    def _member(self, match: re.Match[str]) -> str:
+        name, quote_mark, value = match.groups()
+        # Code says `credentials: "include"` and `token: "keyword"`.
+        telling = not _VAGUE.fullmatch(name) if quote_mark else re.search("(?i)passw|secret", name)
+        if telling and is_secret(name, value) and is_given(value) and not _HARMLESS.fullmatch(value):
+            return match[0].removesuffix(value) + self._hide(value)
+        return match[0]
+
+    def _segment(self, match: re.Match[str]) -> str:
+        return match[1] + self._hide(match[2]) if looks_random(match[2]) else match[0]
+
     def _element(self, match: re.Match[str]) -> str:
         if names.meaning(match[1]) != "secret" or _HARMLESS.fullmatch(match[2]):
             return match[0]
@@ -183,7 +224,7 @@ class Scrubber:
         )
 
     def _everywhere(self, text: str) -> str:
-        if len(text) < 4:
+        if len(text) < 4 or not self._redactor:
             return text
         text = _MARKER.sub(PLACEHOLDER, self._redactor.text(text))
         return self._replace_known(text) if self._known else text

@@ -15,7 +15,7 @@ from firegoat_ci.worlds.collection import Resource
 from firegoat_ci.worlds.guards import Lock, Trap
 from firegoat_ci.worlds.miss import miss
 from firegoat_ci.worlds.pattern import Incoming, fill
-from firegoat_ci.worlds.recording import MAX_REQUEST_BODY, call_of, decoded, origin
+from firegoat_ci.worlds.recording import MAX_REQUEST_BODY, call_of, read_request
 from firegoat_ci.worlds.replay import Progress
 from firegoat_ci.worlds.replies import Refusal, json_reply
 from firegoat_ci.worlds.spec import Answer, Fault
@@ -54,13 +54,10 @@ class WorldSession:
         return decide(check, self._world.spec, self._tables)
 
     async def handle(self, request: Request, onward: Onward) -> Response:
-        body = await request.read(MAX_REQUEST_BODY)
-        body = decoded(body, request.headers.get("content-encoding", ""), MAX_REQUEST_BODY) or body
-        url = f"{origin(request.scheme, request.host, request.port)}/{request.target.removeprefix('/')}"
+        call = call_of(request.method, *await read_request(request, MAX_REQUEST_BODY))
+        await self._world.replay.index_for(call)
         try:
-            response = self._answer(
-                Incoming(call_of(request.method, url, list(request.headers.items()), body))
-            )
+            response = self._answer(Incoming(call))
         except Refusal as refusal:
             response = refusal.response
         response.route = "world"

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from firegoat_ci.worlds import names
 from firegoat_ci.worlds.needs import is_given
-from firegoat_ci.worlds.recording import Call, dump_json, parse_json, parse_query, split_url
+from firegoat_ci.worlds.recording import Call, dump_json, parse_json, parse_query, path_of, split_url
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 # `cus_9s6XKzkNRiz8i3` and `PROJ-12` keep their prefix: it says what the id is of.
@@ -23,7 +22,10 @@ _ID = re.compile(_GENERATED)
 _ID_IN_PATH = re.compile(
     rf"/(?<!/api/)(?<!/v/)(?<!/page/)(?<!/status/)(?<!/version/)(?:{_GENERATED})(?=/|$|\.json$)"
 )
-_TIME = re.compile(r"\d{4}-\d\d-\d\d(?P<clock>[T ]\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[+ -]\d\d(:?\d\d)?)?)?")
+_TIME = re.compile(
+    r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
+    r"(?P<clock>[T ][0-2]\d:[0-5]\d(:\d\d([.,]\d+)?)?(Z|[+ -]\d\d(:?\d\d)?)?)?"
+)
 _EPOCH = re.compile(r"[12]\d{9}(?P<finer>(\d{3})*)(\.\d+)?")
 _PROSE = re.compile(r"(?!(?i:select|insert|update|delete|drop|show) )[\w'’,.!?-]+( [\w'’,.!?-]+){3,}")
 _GRAPHQL = re.compile(r"\s*(#.*\n\s*)*(query|mutation|subscription|fragment|\{\s*\w+\s*[{(\w}])")
@@ -47,6 +49,7 @@ class Loose(NamedTuple):
     kind: str
 
 
+SECRET = Loose("a secret")
 Pattern = dict[Place, str | Loose]  # an exact value is in JSON
 
 
@@ -59,8 +62,7 @@ class Shape:
 
 def endpoint(call: Call, tuning: Tuning) -> str:
     """The method and URL, with no query and with each id in the path replaced by its kind."""
-    origin, path, _ = split_url(call["url"])
-    path = unquote(path)
+    origin, path = split_url(call["url"])[0], path_of(call["url"])
     if "path" not in tuning.exact:
         path = _ID_IN_PATH.sub(lambda found: f"/{{{_id_kind(found)}}}", path)
     return f"{call['method']} {origin}{path}"
@@ -72,8 +74,8 @@ def _id_kind(found: re.Match[str]) -> str:
 
 def shape_of(call: Call, tuning: Tuning) -> Shape:
     shape = Shape({}, {}, [])
-    _, path, query = split_url(call["url"])
-    for index, found in enumerate(_ID_IN_PATH.finditer(unquote(path))):
+    query = call["url"].partition("?")[2]
+    for index, found in enumerate(_ID_IN_PATH.finditer(path_of(call["url"]))):
         shape.values["path", index] = found[0][1:]
     reader = _Reader(shape, tuning)
     for name, value in parse_query(query).items() if query else ():
@@ -101,10 +103,14 @@ def _without_rpc_ids(body: Any, ids: list[Any]) -> Any:
         message["id"] = "(any)"
     if isinstance(params := message.get("params"), dict):
         # These describe the client, not what it asks for.
-        about_client = (
-            ("_meta", "clientInfo", "capabilities") if message.get("method") == "initialize" else ("_meta",)
+        own = (
+            ("clientInfo", "capabilities", "protocolVersion") if message.get("method") == "initialize" else ()
         )
-        message["params"] = {key: value for key, value in params.items() if key not in about_client}
+        message["params"] = {
+            key: f"({_type(value)})" if key in own else value
+            for key, value in params.items()
+            if key != "_meta"
+        }
     if message.get("params") in ({}, []):
         del message["params"]
     return message
@@ -160,7 +166,7 @@ class _Reader:
 
     def _loose(self, place: Place, kind: str, value: Any) -> None:
         self.shape.pattern[place] = Loose(kind)
-        if kind != "a secret" and not isinstance(value, dict | list):
+        if kind != SECRET.kind and not isinstance(value, dict | list):
             self.shape.values[place] = value
 
 
@@ -178,8 +184,8 @@ def _kind(name: str, value: Any, *, typed: bool, literal: bool, in_url: bool) ->
     if type(value) not in (str, int, float) or not (text := str(value)).strip():
         return None
     meaning, is_text = names.meaning(name), isinstance(value, str)
-    if text == names.PLACEHOLDER or (is_text and names.is_secret(name, text)):
-        return "a secret" if is_given(text) else None
+    if text in (names.PLACEHOLDER, names.JWT_PLACEHOLDER) or (is_text and names.is_secret(name, text)):
+        return SECRET.kind if is_given(text) else None
     if meaning == "exact":
         return None
     if meaning == "time" and (epoch := _EPOCH.fullmatch(text)):
@@ -205,7 +211,21 @@ def _kind(name: str, value: Any, *, typed: bool, literal: bool, in_url: bool) ->
     return "free text" if not literal and not in_url and _PROSE.fullmatch(text) else None
 
 
+def is_subject(place: Place, pattern: Pattern) -> bool:
+    """Whether a loose value says which thing is asked about: in the URL, or as a GraphQL or RPC argument."""
+    if place[0] == "path":
+        return True
+    if place[0] != "query" and place[1:2] not in (("variables",), ("params",)):
+        return False
+    loose, name = pattern[place], [step for step in place if isinstance(step, str)][-1]
+    kind = loose.kind if isinstance(loose, Loose) else ""
+    named = name.lower() in ("id", "uuid", "guid") or names.meaning(name) == "id"
+    return "_id" in kind or ("id" in kind and named)
+
+
 def spell(place: Place) -> str:
+    if place[0] == "path":
+        return "the id in the path"
     steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place[1:])
     where = {"query": "the query parameter", "form": "the form field"}.get(str(place[0]), "the field")
     return f"{where} {steps.removeprefix('.')}" if steps else "the body"

@@ -1,21 +1,19 @@
 """A world's recordings on disk: a JSON file a host, and large or binary bodies beside them."""
 
-import gc
 import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from firegoat_ci.errors import DefinitionError, Problem, UsageError
-from firegoat_ci.worlds.capture import Batch
-from firegoat_ci.worlds.recording import Recording, host_of
+from firegoat_ci.worlds.capture import Batch, body_id
+from firegoat_ci.worlds.recording import Recording, host_of, in_bulk
 
 FORMAT_VERSION = 1
 # Git must not change the line ends of a body that a client checks against a hash.
@@ -37,23 +35,10 @@ def inside(folder: Path, name: str) -> Path:
     return path
 
 
-@contextmanager
-def in_bulk() -> Iterator[None]:
-    """For making many lasting objects, which the collector would walk again and again."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
-
-
 def read_recordings(folder: Path) -> dict[str, list[Recording]]:
     """By file name."""
-    with in_bulk():
-        paths = sorted(folder.glob("recordings/*.json"))
-        return {path.name: _read(inside(folder, f"recordings/{path.name}")) for path in paths}
+    paths = sorted(folder.glob("recordings/*.json"))
+    return {path.name: _read(inside(folder, f"recordings/{path.name}")) for path in paths}
 
 
 @cache
@@ -75,6 +60,8 @@ def _read(path: Path) -> list[Recording]:
         raise refuse("This has no format_version. If it is a HAR file, use `firegoat-ci world import`.")
     if document["format_version"] > FORMAT_VERSION:
         raise refuse("This is from a newer Firegoat CI. Upgrade to read it.")
+    if unknown := document.keys() - {"format_version", "exchanges"}:
+        raise refuse(f"Unknown key '{min(unknown)}'. Keep notes elsewhere: an import rewrites this file.")
     try:
         return _validator().validate_python(document.get("exchanges"))
     except ValidationError as error:
@@ -87,13 +74,24 @@ def content_id(recording: Recording) -> str:
     return hashlib.sha256(content.encode()).hexdigest()[:12]
 
 
+def _is_untouched(recording: Recording, folder: Path) -> bool:
+    """Whether it, and the body beside it, are still as an import wrote them."""
+    name = recording["response"].get("file")
+    return recording.get("id") == content_id(recording) and (
+        name is None
+        or not (folder / name).is_file()
+        or body_id((folder / name).read_bytes()) == Path(name).stem
+    )
+
+
+@in_bulk()
 def save(folder: Path, batch: Batch, *, replace: bool = False) -> Saved:
     """Adds what is new. `replace` first drops earlier imports, but never an exchange that someone edited."""
     from firegoat_ci.store.results import write_atomically
 
     before = read_recordings(folder)
     files = {
-        name: [old for old in recordings if not (replace and old.get("id") == content_id(old))]
+        name: [old for old in recordings if not (replace and _is_untouched(old, folder))]
         for name, recordings in before.items()
     }
     # Counted, since a request that got the same reply three times must get it three times again.
@@ -115,22 +113,20 @@ def save(folder: Path, batch: Batch, *, replace: bool = False) -> Saved:
         if batch.files and not (folder / "bodies/.gitattributes").exists():
             write_atomically(folder / "bodies/.gitattributes", _ATTRIBUTES)
         for name, recordings in files.items():
-            if not recordings:
-                (folder / "recordings" / name).unlink()
-            elif recordings != before.get(name):
+            if recordings and recordings != before.get(name):
                 write_atomically(folder / "recordings" / name, _render(recordings))
+            elif before.get(name) and not recordings:
+                (folder / "recordings" / name).unlink()
         unused = {old["response"].get("file") for recordings in before.values() for old in recordings} - used
+        rules = b"".join(path.read_bytes() for path in folder.glob("world.y*ml"))
         for path in folder.glob("bodies/*"):
-            if (
-                f"bodies/{path.name}" in unused
-                and hashlib.sha256(path.read_bytes()).hexdigest()[:20] == path.stem
-            ):
+            if f"bodies/{path.name}" in unused and path.name.encode() not in rules:
                 path.unlink()
     except OSError as error:
         raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from error
     return Saved(added, len(batch.recordings) - added, removed)
 
 
-def _render(recordings: list[Recording]) -> str:
+def _render(recordings: list[Recording]) -> bytes:
     document = {"format_version": FORMAT_VERSION, "exchanges": recordings}
-    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    return TypeAdapter(dict[str, Any]).dump_json(document, indent=2) + b"\n"  # `json` indents slowly

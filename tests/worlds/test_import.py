@@ -118,6 +118,83 @@ async def test_secrets_are_gone_and_a_login_still_replays(project):
     assert (await call("GET /basic")).status == 401
 
 
+@pytest.mark.parametrize(
+    "place",
+    [
+        {
+            "response_headers": [
+                ("Set-Cookie", "a=1; Expires=Wed, 01 Jan 2031 00:00:00 GMT, b=sesame; Path=/")
+            ]
+        },
+        {"request_headers": [*FORM.items()], "request_body": b"password1=sesame&password2=sesame"},
+        {"url": "https://a.test/?password=open'sesame"},
+        {"url": "https://hooks.slack.com/services/T0AB/B0CD/x9Kq2sesame7Lm4Zp1"},
+        {"url": "https://api.telegram.org/bot12345:AAx9Kq2sesame7Lm4Zp1/getMe"},
+        {"response_body": b'{"url": "https://a.test/reset-password/x9Kq2sesame7Lm4Zp1"}'},
+        {"response_body": b'{"acme_key": "x9Kq2sesame7Lm4Zp1"}'},
+        {"response_body": b'\xef\xbb\xbf{"password": "open sesame"}'},
+        {"response_body": b'<script>start({"user": {"apiToken": "sesame"}})</script>'},
+        {
+            "request_body": json.dumps(
+                {"query": 'mutation { login(password: "open sesame") { id } }'}
+            ).encode()
+        },
+        {"response_headers": [("Content-Type", "text/xml")], "response_body": b"\xe9<token>sesame</token>"},
+    ],
+)
+def test_a_secret_in_an_awkward_place_is_removed(place):
+    exchange = Captured(**{"method": "POST", "url": "https://a.test/", "status": 200, **place})
+    stored = repr(prepare([exchange]))
+    assert "sesame" not in stored
+    assert "REDACTED" in stored
+
+
+async def test_a_recorded_jwt_can_still_be_decoded(project):
+    jwt = "eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJhZGEiLCJleHAiOjF9.c2lnbmF0dXJl"
+    project.imports(
+        project.entry("POST /login", reply={"access": jwt}), project.entry("POST /me", {"as": jwt}, "Ada")
+    )
+    assert not any(part.encode() in project.stored() for part in jwt.split("."))
+    call = project.rollout()
+    token = (await call("POST /login")).json["access"]
+    header, claims, _ = (base64.urlsafe_b64decode(f"{part}==") for part in token.split("."))
+    assert (json.loads(header)["typ"], json.loads(claims)["exp"] > 4e9) == ("JWT", True)
+    assert [(await call("POST /me", {"as": it})).status for it in (token, jwt, "")] == [200, 200, 400]
+
+
+async def test_what_an_archive_lacks_makes_no_wrong_request_succeed(project):
+    assert "No request has credentials" in project.imports(project.entry("GET /open", reply="x"))
+    asking = {
+        "Access-Control-Request-Method": "GET",
+        "Access-Control-Request-Headers": "accept,authorization",
+    }
+    brotli = project.entry("GET /brotli", received={"Content-Encoding": "br"})
+    brotli["response"]["content"] = {"mimeType": "application/json", "encoding": "base64", "text": "iwWA/w=="}
+    output = project.imports(
+        project.entry("OPTIONS /me", status=204, sent=asking),
+        project.entry("GET /me", reply={"name": "Ada"}),
+        project.entry("POST /orders", reply={"id": 1}, sent={"Content-Length": "90"}),
+        brotli,
+    )
+    assert "No request has credentials" not in output
+    call = project.rollout()
+    assert [(await call("GET /me", Authorization=key)).status for key in ("", "Bearer k")] == [401, 200]
+    assert (await call("POST /orders")).status == 404
+    assert (await call("GET /brotli")).missed
+
+
+async def test_replies_are_in_the_order_of_their_times(project):
+    times = {"c": "09:00:02-01:00", "b": "10:00:01.5000001Z", "a": "10:00:01Z"}
+    project.imports(
+        *(
+            project.entry("GET /a", reply=n) | {"startedDateTime": f"2026-01-01T{at}"}
+            for n, at in times.items()
+        )
+    )
+    call = project.rollout()
+    assert [(await call("GET /a")).body for _ in times] == [b"a", b"b", b"c"]
+
+
 @given(
     secret=st.from_regex(r"[A-Za-z0-9]{10}[0-9][A-Za-z0-9+/_=-]{0,20}[A-Z]", fullmatch=True),
     before=st.sampled_from(["", "see ", "x=", '{"a": "', "<b>", "%3D"]),
@@ -149,6 +226,8 @@ async def test_what_only_looks_secret_is_kept(project):
         "next_page_token": "CiAKGjBpNDd2Nmp2Zml2cXRw",
         "token_type": "Bearer",
         "huge": 2**70,
+        "public_key": "x9Kq2public7Lm4Zp1",
+        "example": 'fetch(url, {credentials: "include", body: {"api_key": "<your key>"}})',
     }
     metadata = "Name: acme\n\nUse password='hunter22' with https://ada:pw@example.com\n"
     project.imports(
@@ -174,6 +253,18 @@ async def test_importing_again_changes_nothing_and_keeps_edits(project):
     assert [(await call(f"GET /{path}")).missed for path in "bc"] == [True, False]
     assert (project.folder / "world.yml").read_text() == "# mine\ndescription: Acme\n"
     assert not list(project.folder.glob("bodies/*.txt"))
+
+
+async def test_replacing_keeps_bodies_that_someone_edited_or_uses(project):
+    project.imports(*(project.entry(f"GET /{name}", reply=name * 200) for name in ("edited", "used")))
+    edited, used = sorted(project.folder.glob("bodies/*.txt"), key=Path.read_text)
+    edited.write_text("mine")
+    project.write("world.yml", f"pages: {{api.acme.test/page: bodies/{used.name}}}")
+    project.write("recordings/later.json", '{"format_version": 1, "exchanges": []}')
+    project.imports(project.entry("GET /new"), flags=["--replace"])
+    call = project.rollout()
+    assert [(await call(f"GET /{path}")).body[:4] for path in ("edited", "page")] == [b"mine", b"used"]
+    assert (project.folder / "recordings/later.json").exists()
 
 
 async def test_hosts_can_be_chosen_and_moved(project):
@@ -220,6 +311,7 @@ def test_a_bad_archive_is_refused_and_nothing_is_written(project, content, said)
     ("old", "new", "said"),
     [
         ('"format_version": 1', '"format_version": 2', "newer Firegoat CI"),
+        ('"exchanges"', '"note": "mine", "exchanges"', "Unknown key 'note'"),
         ('"status": 200', '"status": "ok"', "exchanges.0.response.status"),
         ('"text": "x"', '"file": "../../session.har"', "not a file inside this world"),
         ('"exchanges"', "exchanges", "api.acme.test.json:3: This is not JSON"),

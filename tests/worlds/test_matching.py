@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from firegoat_ci.worlds.world import World
@@ -41,6 +43,7 @@ async def test_what_does_not_matter_may_differ_and_is_echoed(project):
         ({"customer_id": 12}, "the field customer_id"),
         ({"customer_id": "inv_9s6XKzkNRiz8i3"}, "the field customer_id"),
         ({"send_at": "tomorrow"}, "not a date and time"),
+        ({"send_at": "2026-31-01T10:00:00Z"}, "not a date and time"),
         ({"send_at": 1772359200}, "not a date and time"),
         ({"options": {**MESSAGE["options"], "plan_id": "free"}}, "options.plan_id"),
         ({"options": {"plan_id": "pro"}}, "the field options.trace is missing"),
@@ -71,6 +74,9 @@ async def test_credentials_must_be_there_and_of_the_same_kind(project):
         "Bearer undefined",
         "Bearer None",
         "Bearer $KEY",
+        "Bearer <token>",
+        "Bearer {api_key}",
+        "Bearer YOUR_API_KEY",
         "Basic YTpi",
         "k",
     ):
@@ -82,6 +88,7 @@ async def test_credentials_must_be_there_and_of_the_same_kind(project):
         await call("GET /query"),
         await call("GET /query?api_key="),
         await call("GET /cookie", Cookie="layout=wide"),
+        await call("GET /cookie", Cookie="sessionid=undefined"),
     ]
     assert all(reply.missed and reply.status in (400, 401) for reply in refused)
     served = [
@@ -190,6 +197,79 @@ async def test_the_closest_recording_wins(project):
     ):
         reply = await call(line)
         assert (reply.status, reply.missed, reply.json["error"]["differences"]) == (404, True, [difference])
+
+
+async def test_one_thing_never_answers_for_another(project):
+    def user(id):
+        return {"query": "query ($id: ID!) { user(id: $id) { name } }", "variables": {"id": id}}
+
+    project.imports(
+        project.entry("GET /users", reply=[{"id": 1, "name": "Ada"}, {"id": 2, "plans": ["plan_77"]}]),
+        project.entry("GET /users/1", reply={"id": 1, "name": "Ada"}),
+        project.entry("DELETE /users/1", status=204),
+        project.entry("GET /price?plan_id=plan_12", reply={"cents": 5}),
+        project.entry("POST /graphql", user(1), {"name": "Ada"}),
+        project.entry("POST /graphql", user(5), {"name": "Eve"}),
+        project.entry("GET /repos/30/issues/50", reply={"title": "a"}),
+        project.entry("GET /repos/40/issues/60", reply={"title": "b"}),
+        project.entry("GET /pages/70", reply="Page 70. " * 100),
+    )
+    call = project.rollout()
+    others = [
+        await call("GET /users/2"),
+        await call("GET /price?plan_id=plan_77"),
+        await call("POST /graphql", user(2)),
+        await call("GET /repos/30/issues/60"),
+        await call("GET /pages/71"),
+    ]
+    assert [(reply.status, reply.missed) for reply in others] == [(404, True)] * len(others)
+    assert others[0].json["error"]["differences"] == ["the id in the path is 2, another thing than 1"]
+    assert [(await call("POST /graphql", user(9))).json for _ in "12"] == [{"name": "Ada"}] * 2
+    assert (await call("DELETE /users/2")).status == 204
+    project.write("world.yml", "match: {any: [path, plan_id]}")
+    assert (await project.rollout()("GET /users/2")).json == {"id": 2, "name": "Ada"}
+    assert (await project.rollout()("GET /price?plan_id=plan_77")).status == 200
+
+
+async def test_an_encoded_slash_is_no_slash_and_other_encodings_meet_the_rules(project):
+    project.imports(project.entry("GET /v1/projects/acme%2Fweb", reply={"ok": 1}))
+    project.write("world.yml", "auth: [{request: /v1/*, header: X-Key}]")
+    call = project.rollout()
+    assert (await call("GET /v1/projects/%61cme%2fweb", X_Key="k")).status == 200
+    assert (await call("GET /v1/projects/acme/web", X_Key="k")).missed
+    assert (await call("GET /v%31/projects/acme%2Fweb")).status == 401
+    assert (await call("GET /v1/\udcff", X_Key="\udcff")).missed  # bytes that are not UTF-8
+
+
+async def test_a_clients_own_ids_and_versions_do_not_matter(project):
+    def hello(version, **more):
+        return {
+            "jsonrpc": "2.0",
+            "id": 1,
+            "method": "initialize",
+            "params": {"protocolVersion": version, **more},
+        }
+
+    project.imports(
+        project.entry("POST /mcp", hello("2025-03-26", clientInfo={"name": "a"}), {"id": 1}),
+        *(project.entry(f"GET /job?request_id=r{n}", reply={"step": n}) for n in range(2)),
+    )
+    call = project.rollout()
+    assert (await call("POST /mcp", hello("2025-11-25", clientInfo={"title": "b"}))).status == 200
+    assert (await call("POST /mcp", hello("2025-11-25"))).missed
+    assert [(await call(f"GET /job?request_id={id}")).json["step"] for id in "xy"] == [0, 1]
+
+
+async def test_indexing_a_large_endpoint_holds_no_other_rollout_up(project):
+    many = (project.entry(f"GET /big/{n}", reply={"n": n}) for n in range(1001))
+    project.imports(*many, project.entry("GET /small", reply={"n": -1}))
+    world, answered = World.load(project.folder), []
+
+    async def ask(path):
+        answered.append((await project.rollout(world)(f"GET {path}")).json["n"])
+
+    await asyncio.gather(ask("/big/7"), ask("/big/8"), ask("/small"))
+    assert answered == [-1, 7, 8]
 
 
 async def test_the_author_can_tune_matching(project):

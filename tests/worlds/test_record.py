@@ -15,6 +15,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.request import urlopen
 
 import pytest
+from standins.sites import Site
 from support import ROOT, firegoat
 
 PROMETHEUS = shutil.which("prometheus", path=f"{os.environ['PATH']}{os.pathsep}{ROOT / '.tools/bin'}")
@@ -133,3 +134,46 @@ def test_pip_installs_from_a_sealed_world(tmp_path, quick_backend_name):
         run(tmp_path, quick_backend_name, "world", "record", "real", "--url-map", f"pypi.acme.test={url}")
     [rollout] = run(tmp_path, quick_backend_name, "run")["lanes"][0]["rollouts"]
     assert (rollout["outcome"], rollout["world_misses"]) == ("succeeded", 0)
+
+
+STREAMS = """
+python3 - <<'END'
+import http.client
+
+def ask(path, **headers):
+    connection = http.client.HTTPSConnection("api.acme.test")
+    connection.request("GET", path, headers=headers)
+    return connection.getresponse()
+
+socket = ask("/socket", Connection="Upgrade", Upgrade="websocket")
+assert (socket.status, socket.fp.read(4)) == (101, b"\\x81\\x02hi")
+assert ask("/events").readline() == b"data: 1\\n"
+assert (ask("/odd").status, ask("/latin").read()) == (999, b"ok")
+open("done", "w")
+END
+"""
+
+
+async def test_what_never_ends_or_cannot_be_replayed_spoils_no_recording(project, quick_backend_name):
+    def answer(visit):
+        def events():
+            yield b"data: 1\n\ndata: unfinish"
+            visit.rfile.read()
+
+        if visit.path == "/socket":
+            visit.wfile.write(
+                b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n\x81\x02hi"
+            )
+            visit.rfile.read()
+        elif visit.path == "/events":
+            visit.stream(events(), content_type="text/event-stream")
+        else:
+            visit.reply("ok", 999 if visit.path == "/odd" else 200, [("X-Name", "Zoë")])
+
+    define(project.root, STREAMS, "test -f done", world="acme")
+    with Site(answer) as site:
+        mapped = f"api.acme.test={site.url}"
+        recorded = run(project.root, quick_backend_name, "world", "record", "acme", "--url-map", mapped)
+    call = project.rollout()
+    assert recorded["added"] == 2
+    assert [(await call(f"GET /{path}")).body for path in ("events", "latin")] == [b"data: 1\n\n", b"ok"]

@@ -112,6 +112,8 @@ async def test_checks_see_the_final_state(project):
     # A misspelling must not pass for want of a match.
     assert verdict(call, "custmers", count=0).result == "error"
     assert "Did you mean 'plan'?" in verdict(call, "customers", where={"pln": "pro"}, count=0).reason
+    project.write("world.yml", "collections: {jobs: {path: a.test/jobs, items: [{id: 1, state: stuck}]}}")
+    assert verdict(project.rollout(), "jobs", where={"status": "stuck"}, count=0).result == "error"
 
 
 @pytest.mark.parametrize("style", ["cursor", "page", "offset", "link"])
@@ -247,6 +249,10 @@ async def test_openapi_validates_requests(project):
         ("collections: {a: {path: a.test/a, schema: {$ref: 'https://x.test/s'}}}", "nothing is fetched"),
         ("pages: {a.test/: ../../firegoat-ci.yml}", "not a file inside this world"),
         ("auth: [{keys: [k]}]", "exactly one of header, query and cookie"),
+        (
+            "pages: {api.a.test/: world.yml}\nauth: [{request: apl.a.test/*, header: X-Key}]",
+            "answers nothing. Did you mean 'api.a.test'?",
+        ),
         ("format-version: 2", "newer Firegoat CI"),
         ("", "There is no world here"),
     ],

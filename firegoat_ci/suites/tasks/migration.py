@@ -30,8 +30,8 @@ def backfill(s: Scenario) -> None:
         for item in s.goal.items_of(owner) if owner["tier"] == "business" else ():
             item["tags"].append(f"region-{owner['region']}")
     s.say(
-        "Add the tag region-REGION, such as region-eu, to every {Item} of each {Owner} of the tier {tier}, "
-        "after that {Owner}'s region. Keep their other tags.",
+        "Add the tag region-REGION, such as region-eu, to every {Item} of each {Owner} of the tier {tier}. "
+        "REGION is that {Owner}'s region. Keep their other tags.",
         tier="business",
     )
 
