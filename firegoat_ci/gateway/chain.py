@@ -3,16 +3,13 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from urllib.parse import urlsplit
 
-from firegoat_ci.gateway.dialer import Place
-from firegoat_ci.gateway.handler import Forwarder, Handler, Request, Response, explain
-from firegoat_ci.gateway.hosts import DEFAULT_PORTS, as_address, authority_of
+from firegoat_ci.gateway.dialer import Place, place_of
+from firegoat_ci.gateway.handler import Forwarder, Handler, Request, Response, explain, no_answer
+from firegoat_ci.gateway.hosts import as_address, authority_of
 from firegoat_ci.gateway.names import Names
 from firegoat_ci.gateway.policy import Blocked, Egress
 from firegoat_ci.gateway.upstream import Upstream
-from firegoat_ci.gateway.wire import describe
 
 
 @dataclass(frozen=True)
@@ -60,25 +57,16 @@ class Chain:
         """What to offer a client by ALPN, best first."""
         handler, place = self.claimant(host), None
         if isinstance(handler, Forwarder) and (url := handler.forwards_to(host)):
-            place = _split(url)[0]
+            place = place_of(url)
         elif not handler:
             try:
                 place = await self.vetted(host, port, tls=True)
             except (Blocked, OSError):
                 place = None
-        http2 = await self.upstream.speaks_http2(place) if place and place.tls else None
+        http2 = await self.upstream.dialer.speaks_http2(place) if place and place.tls else None
         if http2 is None:  # no handshake tells, so HTTP/2 is for clients that take nothing else
             return ("http/1.1", "h2")
         return ("h2", "http/1.1") if http2 else ("http/1.1",)
-
-
-@lru_cache(maxsize=256)
-def _origin(origin: str) -> tuple[Place, str]:
-    parts = urlsplit(origin)
-    host, port = parts.hostname or "", parts.port or DEFAULT_PORTS[parts.scheme]
-    if not host.isascii():
-        host = host.encode("idna").decode()
-    return Place(host, port, parts.scheme == "https"), authority_of(parts.scheme, host, port)
 
 
 def _split(url: str) -> tuple[Place, str, str]:
@@ -86,7 +74,9 @@ def _split(url: str) -> tuple[Place, str, str]:
     scheme, _, rest = url.partition("://")
     authority = rest.partition("/")[0].partition("?")[0]
     target = rest[len(authority) :]
-    return *_origin(f"{scheme}://{authority}"), target if target.startswith("/") else f"/{target}"
+    place = place_of(f"{scheme}://{authority}")
+    authority = authority_of(scheme.lower(), place.host, place.port)
+    return place, authority, target if target.startswith("/") else f"/{target}"
 
 
 @dataclass
@@ -109,7 +99,7 @@ class Passage:
         except Blocked as refusal:
             return explain(403, str(refusal), "blocked")
         except OSError as error:
-            return explain(502, f"{request.host} gave no answer: {describe(error)}")
+            return no_answer(request.host, error)
         authority = self.authority or authority_of(request.scheme, request.host, request.port)
         return await self._send(request, place, authority, request.target)
 
@@ -121,8 +111,7 @@ class Passage:
             # A copy, since an upload outlives this call and the handler may change its request.
             response, release = await self.chain.upstream.send(replace(request), place, authority, target)
         except OSError as error:
-            status = 504 if isinstance(error, TimeoutError) else 502
-            return explain(status, f"{request.host} gave no answer: {describe(error)}")
+            return no_answer(request.host, error)
         self.releases.append(release)
         return response
 

@@ -11,7 +11,8 @@ from firegoat_ci.gateway.http1_server import serve_http1
 from firegoat_ci.gateway.log import FULL, Log
 from firegoat_ci.gateway.policy import Blocked
 from firegoat_ci.gateway.sniffing import Speech, server_name, sniff
-from firegoat_ci.gateway.wire import Broken, TlsWire, Wire, describe, splice
+from firegoat_ci.gateway.tls import TlsWire
+from firegoat_ci.gateway.wire import Broken, Wire, describe, splice
 from firegoat_ci.records.network import Exchange
 
 _WEB_PORTS = (80, 443)
@@ -53,6 +54,7 @@ class Connection:
             self._hang_up()
             raise
         finally:
+            self._chain.upstream.close()
             if self._server:
                 self._server.close()
             if self._entry:
@@ -121,9 +123,12 @@ class Connection:
         return True
 
     def _drop_server(self) -> None:
+        """It was dialled in case it spoke first, and was sent nothing."""
         if self._server:
             self._server.abort()
-        self._server = None
+        if self._entry:  # a check would take it for traffic that went unread
+            self._log.withdraw(self._entry)
+        self._server = self._entry = None
 
     async def _read(self, speech: Speech) -> None:
         self._drop_server()

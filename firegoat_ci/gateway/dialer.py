@@ -3,19 +3,24 @@
 import asyncio
 import base64
 import ssl
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
-from firegoat_ci.gateway.hosts import DEFAULT_PORTS, authority_of
-from firegoat_ci.gateway.http1 import Reader
+from firegoat_ci.definitions.plan import NetworkPolicy
+from firegoat_ci.gateway.hosts import DEFAULT_PORTS, as_address, authority_of
+from firegoat_ci.gateway.http1_reader import Reader
 from firegoat_ci.gateway.names import Names
-from firegoat_ci.gateway.policy import is_public
-from firegoat_ci.gateway.wire import Broken, TcpWire, TlsWire, Wire
+from firegoat_ci.gateway.policy import Blocked, Egress, is_public, is_stand_in
+from firegoat_ci.gateway.tls import TlsWire
+from firegoat_ci.gateway.wire import Broken, TcpWire, Wire
 
 CONNECT_S = 20
 _NEXT_ADDRESS_S = 4
+_PROBE_S = 5
 
 
 @dataclass(frozen=True)
@@ -27,12 +32,23 @@ class Place:
     addresses: tuple[str, ...] | None = None
 
 
+@lru_cache(maxsize=256)
+def place_of(url: str) -> Place:
+    parts = urlsplit(url)
+    host, port = parts.hostname or "", parts.port or DEFAULT_PORTS[parts.scheme]
+    return Place(host if host.isascii() else host.encode("idna").decode(), port, parts.scheme == "https")
+
+
 class Dialer:
-    def __init__(self, names: Names, bundle: str, localhost: str | None) -> None:
+    def __init__(
+        self, names: Names, bundle: str, localhost: str | None, untrusted: Mapping[str, NetworkPolicy]
+    ) -> None:
         self._names = names
         self._bundle = bundle
         self._localhost = localhost
         self._proxies = getproxies_environment()
+        self._guards = {place_of(url): Egress(policy, sealed=False) for url, policy in untrusted.items()}
+        self._speaks_http2: dict[Place, bool] = {}
 
     @cached_property
     def _context(self) -> ssl.SSLContext:
@@ -43,11 +59,30 @@ class Dialer:
     async def open(self, place: Place, protocols: tuple[str, ...] = ()) -> Wire:
         """`protocols` are offered by ALPN. Raises `OSError`."""
         async with asyncio.timeout(CONNECT_S):
+            place = await self._guarded(place)
             if proxy := self._proxy_for(place):
                 wire = await self._tunnel(proxy, place)
             else:
                 wire = await self._connect(place.addresses or await self._find(place.host), place.port)
             return await self._secure(wire, place.host, protocols) if place.tls else wire
+
+    async def speaks_http2(self, place: Place) -> bool | None:
+        """What its TLS handshake says, or None if that fails."""
+        if place not in self._speaks_http2:
+            with suppress(OSError):
+                async with asyncio.timeout(_PROBE_S):
+                    wire = await self.open(place, ("h2", "http/1.1"))
+                self._speaks_http2[place] = isinstance(wire, TlsWire) and wire.http2
+                wire.close()
+        return self._speaks_http2.get(place)
+
+    async def _guarded(self, place: Place) -> Place:
+        if not (guard := self._guards.get(place)):
+            return place
+        try:
+            return replace(place, addresses=guard.vet(place.host, place.port, await self._find(place.host)))
+        except Blocked:
+            raise OSError("it leads to an address or port that this target may not use") from None
 
     async def _find(self, host: str) -> tuple[str, ...]:
         if self._localhost and _is_local(host):
@@ -55,7 +90,7 @@ class Dialer:
         return tuple(await self._names.addresses("localhost" if host.endswith(".localhost") else host))
 
     async def _connect(self, addresses: tuple[str, ...], port: int) -> Wire:
-        connect = asyncio.get_running_loop().create_connection
+        connect, addresses = asyncio.get_running_loop().create_connection, dialable(addresses)
         for address in addresses[:-1]:
             try:
                 async with asyncio.timeout(_NEXT_ADDRESS_S):
@@ -85,13 +120,13 @@ class Dialer:
     async def _tunnel(self, proxy: SplitResult, place: Place) -> Wire:
         if proxy.scheme not in DEFAULT_PORTS or not proxy.hostname:
             raise Broken("HTTPS_PROXY must be an http or https URL")
+        # The vetted address, since the proxy might resolve the name to another.
+        target = authority_of("", dialable(place.addresses or (place.host,))[0], place.port)
         wire = await self._connect(
             await self._find(proxy.hostname), proxy.port or DEFAULT_PORTS[proxy.scheme]
         )
         if proxy.scheme == "https":
             wire = await self._secure(wire, proxy.hostname, ())
-        # The vetted address, since the proxy might resolve the name to another.
-        target = authority_of("", place.addresses[0] if place.addresses else place.host, place.port)
         lines = [f"CONNECT {target} HTTP/1.1", f"Host: {target}"]
         if login := basic_login(proxy):
             lines.append(f"Proxy-Authorization: {login}")
@@ -104,6 +139,13 @@ class Dialer:
             wire.close()
             raise
         return wire
+
+
+def dialable(hosts: tuple[str, ...]) -> tuple[str, ...]:
+    """Every connection passes here, so no setting and no DNS answer leads to a stand-in address."""
+    if real := tuple(host for host in hosts if not (as_address(host) and is_stand_in(host))):
+        return real
+    raise OSError("its address is one of those that stand in for names inside a sandbox")
 
 
 def _is_local(host: str) -> bool:

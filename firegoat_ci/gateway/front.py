@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from firegoat_ci.gateway.chain import Chain, Passage
-from firegoat_ci.gateway.handler import Request, Response, TooLarge, explain
+from firegoat_ci.gateway.handler import Request, Response, TooLarge, explain, no_answer
 from firegoat_ci.gateway.hosts import host_of
 from firegoat_ci.gateway.http1_server import Deliver
 from firegoat_ci.gateway.log import FULL, Log, Tap
@@ -37,6 +37,10 @@ class ConnectionFront:
         ):
             host = named
         return Request(method, self.scheme, host, self.port, target.partition("#")[0])
+
+    def refuse(self, reason: str) -> Response:
+        self.log.add("blocked", self.host, self.port, scheme=self.scheme, error=reason)
+        return explain(400, reason)
 
     async def exchange(self, request: Request, authority: str, deliver: Deliver) -> None:
         """Raises `OSError` if the response broke off, so that the client does not take it for whole."""
@@ -70,13 +74,15 @@ class ConnectionFront:
     async def _relay(
         self, request: Request, passage: Passage, entry: Exchange, deliver: Deliver, watched: bool
     ) -> None:
+        is_dependency = entry.route == "package" and not self.chain.reads(request.host)
         sent = Tap(self.log, entry.phase, request.headers)
         request.body = sent.watch(request.body)
         response = await _answer(request, passage)
         entry.status, entry.route, entry.error = response.status, response.route, response.error
         entry.reached, entry.missed = response.reached, response.missed
         body = response.body
-        if watched and response.route != "model":
+        # An install's other packages would use up the room that the product's own exchanges need.
+        if watched and response.route != "model" and not (is_dependency and response.route == "internet"):
             received = Tap(self.log, entry.phase, response.headers)
             response.body = received.watch(body)
             entry.request, entry.response = sent.keep(), received.keep()
@@ -95,4 +101,4 @@ async def _answer(request: Request, passage: Passage) -> Response:
     except TooLarge as error:
         return explain(502 if passage.releases else 413, str(error))
     except Exception as error:  # one bad request must not end the rollout's network
-        return explain(502, f"{request.host} gave no answer: {describe(error)}")
+        return no_answer(request.host, error)

@@ -2,7 +2,8 @@
 
 import asyncio
 import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ from firegoat_ci.records.trace import Phase
 
 if TYPE_CHECKING:
     from firegoat_ci.gateway.chain import Chain
+    from firegoat_ci.gateway.dialer import Dialer
     from firegoat_ci.gateway.lookups import Lookups
     from firegoat_ci.gateway.upstream import Upstream
 
@@ -43,8 +45,13 @@ class Gateway:
         localhost: str | None = None,
         resolver: Resolver | None = None,
         silence_s: float = 300,
+        untrusted: Mapping[str, NetworkPolicy] = {},
     ) -> None:
-        """`localhost` is where that name leads in a target's URL. `silence_s` bounds waits for a server."""
+        """`localhost` is where that name leads in a target's URL. `silence_s` bounds waits for a server.
+
+        `untrusted` holds the URLs of targets that a stranger chose, each with the policy that must allow
+        its addresses whenever it is dialled.
+        """
         self.policy = policy
         self.names = Names(resolver or Resolver())
         self.authority = Authority()
@@ -53,16 +60,18 @@ class Gateway:
         self.sessions: set[Session] = set()
         self._localhost = localhost
         self._silence_s = silence_s
-        self._upstream: Upstream | None = None
+        self._untrusted = untrusted
 
-    @property
-    def upstream(self) -> "Upstream":
-        if not self._upstream:
-            from firegoat_ci.gateway.dialer import Dialer
-            from firegoat_ci.gateway.upstream import Upstream
+    @cached_property
+    def _dialer(self) -> "Dialer":
+        from firegoat_ci.gateway.dialer import Dialer
 
-            self._upstream = Upstream(Dialer(self.names, self._bundle, self._localhost), self._silence_s)
-        return self._upstream
+        return Dialer(self.names, self._bundle, self._localhost, self._untrusted)
+
+    def new_upstream(self) -> "Upstream":
+        from firegoat_ci.gateway.upstream import Upstream
+
+        return Upstream(self._dialer, self._silence_s)
 
     def session(
         self, handlers: Sequence[Handler], *, read: Callable[[str], bool] = never, sealed: bool = False
@@ -73,9 +82,7 @@ class Gateway:
     async def close(self) -> None:
         for session in list(self.sessions):
             await session.close()
-        if self._upstream:
-            self._upstream.close()
-            await asyncio.sleep(0)  # transports close on the loop's next turn
+        await asyncio.sleep(0)  # transports close on the loop's next turn
 
 
 class Session:
@@ -109,7 +116,7 @@ class Session:
         from firegoat_ci.gateway.chain import Chain
 
         egress = Egress(self._gateway.policy, sealed=self._sealed)
-        return Chain(self._handlers, self._read, egress, self._gateway.names, self._gateway.upstream)
+        return Chain(self._handlers, self._read, egress, self._gateway.names, self._gateway.new_upstream())
 
     @cached_property
     def _lookups(self) -> "Lookups":
@@ -130,7 +137,8 @@ class Session:
             wire.abort()
             return
         host = self._gateway.names.host_at(address)
-        served = Connection(self.chain, self._log, self._gateway.authority, wire, host, port)
+        chain = replace(self.chain, upstream=self._gateway.new_upstream())
+        served = Connection(chain, self._log, self._gateway.authority, wire, host, port)
         task = asyncio.create_task(served.serve())
         self._connections[task] = wire
         task.add_done_callback(self._connections.pop)
@@ -143,3 +151,5 @@ class Session:
             task.cancel()
             wire.abort()
         await asyncio.gather(*connections, return_exceptions=True)
+        if "chain" in vars(self):
+            self.chain.upstream.close()

@@ -6,9 +6,11 @@ from typing import Protocol, runtime_checkable
 
 from multidict import CIMultiDict
 
+from firegoat_ci.gateway.wire import describe
 from firegoat_ci.records.network import Route
 
 Body = bytes | AsyncIterator[bytes]
+NO_ANSWER = " gave no answer: "
 
 
 class TooLarge(Exception):
@@ -98,3 +100,7 @@ def explain(status: int, reason: str, route: Route = "internet") -> Response:
     headers = CIMultiDict({"Content-Type": "text/plain; charset=utf-8"})
     body = f"Firegoat CI: {reason}\n".encode(errors="replace")
     return Response(status, route=route, error=reason, headers=headers, body=body)
+
+
+def no_answer(host: str, error: Exception) -> Response:
+    return explain(504 if isinstance(error, TimeoutError) else 502, host + NO_ANSWER + describe(error))

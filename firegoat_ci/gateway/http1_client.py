@@ -6,8 +6,6 @@ from multidict import CIMultiDict
 
 from firegoat_ci.gateway.handler import Request, Response
 from firegoat_ci.gateway.http1 import (
-    Head,
-    Reader,
     end_to_end,
     has_body,
     raw_stream,
@@ -15,6 +13,7 @@ from firegoat_ci.gateway.http1 import (
     write_message,
     write_stream,
 )
+from firegoat_ci.gateway.http1_reader import Head, Reader
 from firegoat_ci.gateway.wire import Broken, Wire
 
 _MAX_INTERIM_RESPONSES = 20
@@ -43,9 +42,7 @@ class Http1Client:
             response.body = reader.body(response.trailers, until_close=not head.delimited)
         else:
             reader.in_body = False
-        # These schemes sign in the connection, which another rollout must not inherit.
-        signed_in = request.headers.get("Authorization", "").lower().startswith(("ntlm", "negotiate"))
-        if head.keep_alive and not signed_in:
+        if head.keep_alive:
             self._reader = reader
         return response
 

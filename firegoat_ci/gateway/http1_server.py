@@ -7,10 +7,8 @@ from functools import partial
 from http import HTTPStatus
 from typing import Protocol
 
-from firegoat_ci.gateway.handler import Request, Response, explain
+from firegoat_ci.gateway.handler import Request, Response
 from firegoat_ci.gateway.http1 import (
-    Head,
-    Reader,
     end_to_end,
     has_body,
     raw_stream,
@@ -18,6 +16,7 @@ from firegoat_ci.gateway.http1 import (
     write_message,
     write_stream,
 )
+from firegoat_ci.gateway.http1_reader import Head, Reader
 from firegoat_ci.gateway.wire import Broken, Wire
 
 Deliver = Callable[[Response], Awaitable[None]]
@@ -31,12 +30,15 @@ class Front(Protocol):
 
     def request(self, method: str, authority: str, target: str) -> Request: ...
 
+    def refuse(self, reason: str) -> Response:
+        """Logs what could not be read as a request, and gives the answer to it."""
+
     async def exchange(self, request: Request, authority: str, deliver: Deliver) -> None: ...
 
 
 async def serve_http1(wire: Wire, front: Front) -> None:
     reader = Reader(wire, requests=True)
-    while head := await _next_head(wire, reader):
+    while head := await _next_head(wire, reader, front):
         authority, target = head.headers.get("Host", ""), head.target
         if not target.startswith("/") and (absolute := _ABSOLUTE_FORM.fullmatch(target)):
             authority, target = absolute[1], f"/{absolute[2]}"
@@ -57,11 +59,11 @@ async def serve_http1(wire: Wire, front: Front) -> None:
         await wire.drain()
 
 
-async def _next_head(wire: Wire, reader: Reader) -> Head | None:
+async def _next_head(wire: Wire, reader: Reader, front: Front) -> Head | None:
     try:
         return await reader.head()
     except Broken as error:
-        refusal = explain(400, f"the request was not understood: {error}")
+        refusal = front.refuse(f"the request was not understood: {error}")
         await _deliver(wire, Head(refusal.headers, keep_alive=False, version="1.1"), refusal)
         wire.close()
         raise

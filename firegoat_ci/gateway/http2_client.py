@@ -7,7 +7,8 @@ from multidict import CIMultiDict
 from firegoat_ci.gateway.handler import Request, Response
 from firegoat_ci.gateway.http1 import end_to_end
 from firegoat_ci.gateway.http2 import Link, Stream, regular
-from firegoat_ci.gateway.wire import Broken, TlsWire, Wire
+from firegoat_ci.gateway.tls import TlsWire
+from firegoat_ci.gateway.wire import Broken, Wire
 
 
 class Http2Client:

@@ -61,6 +61,9 @@ class Log:
         self.entries.append(entry)
         return entry
 
+    def withdraw(self, entry: Exchange) -> None:
+        self.entries[:] = [other for other in self.entries if other is not entry]
+
     def refuse_name(self, name: str, reason: str) -> None:
         if (self.phase, name) not in self._refused_names:
             self._refused_names.add((self.phase, name))

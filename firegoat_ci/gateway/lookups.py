@@ -1,5 +1,7 @@
 """Answers a sandbox's DNS queries."""
 
+import asyncio
+
 import dns.exception
 import dns.flags
 import dns.message
@@ -26,6 +28,8 @@ class Lookups:
         self._chain = chain
         self._log = log
         self._asked: set[str] = set()
+        # Fewer than the resolver has, so that one rollout's slow names leave turns for the others.
+        self._turns = asyncio.Semaphore(2)
 
     async def reply(self, wire: bytes) -> bytes:
         try:
@@ -64,7 +68,8 @@ class Lookups:
             if kind in _PASSED_ON and not (claimed and kind == CNAME):
                 return await self._records(name, kind, claimed)
             if not claimed:
-                await self._names.addresses(name)
+                async with self._turns:
+                    await self._names.addresses(name)
         return (
             [dns.rrset.from_text(question.name, 60, IN, A, self._names.stand_in(name))] if kind == A else []
         )

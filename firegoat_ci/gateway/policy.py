@@ -68,6 +68,10 @@ def is_public(address: str) -> bool:
     return not _within(address, _NOT_PUBLIC)
 
 
+def is_stand_in(address: str) -> bool:
+    return _within(address, (str(STAND_INS),))
+
+
 class Egress:
     def __init__(self, policy: NetworkPolicy, *, sealed: bool) -> None:
         self._internet = policy.internet and not sealed
@@ -89,6 +93,8 @@ class Egress:
 
     def vet(self, host: str, port: int, addresses: Sequence[str]) -> tuple[str, ...]:
         """Those of the host's addresses that may be dialled. Raises `Blocked` if there are none."""
+        if not (addresses := [address for address in addresses if not is_stand_in(address)]):
+            raise Blocked(f"{host} leads into {STAND_INS}, which only stands in for names inside a sandbox")
         listed = self._lists(host, port)
         is_open = self._internet and port in OPEN_PORTS
         vetted = tuple(

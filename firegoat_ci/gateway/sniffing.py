@@ -5,7 +5,7 @@ import ssl
 from typing import Literal
 
 from firegoat_ci.gateway.hosts import host_of
-from firegoat_ci.gateway.http1 import MAX_HEAD_BYTES
+from firegoat_ci.gateway.http1_reader import MAX_HEAD_BYTES
 from firegoat_ci.gateway.wire import Broken, Wire, describe
 
 Speech = Literal["tls", "http1", "http2", "other", "nothing"]

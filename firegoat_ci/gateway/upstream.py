@@ -1,23 +1,24 @@
-"""Requests to real servers, over connections that the run's rollouts share. No cookie is kept."""
+"""Requests to real servers, on behalf of one connection from a sandbox.
 
-import asyncio
+Its connections are its own and end with it, as they would with no gateway between. So what one client leaves
+on a connection, such as a body that the server did not read, never meets another client.
+"""
+
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Protocol
 
 from firegoat_ci.gateway.dialer import Dialer, Place
 from firegoat_ci.gateway.handler import Request, Response
 from firegoat_ci.gateway.http1_client import Http1Client
-from firegoat_ci.gateway.wire import TlsWire
+from firegoat_ci.gateway.tls import TlsWire
 
 _REPEATABLE = ("GET", "HEAD", "OPTIONS")
-_MAX_IDLE = 64
+_MAX_IDLE = 16
 _IDLE_S = 30
 # A request that cannot be sent twice must not meet a server's own idle time-out, which is often 2 or 5 s.
 _SURELY_OPEN_S = 1.5
-_PROBE_S = 5
 
 
 class Client(Protocol):
@@ -37,7 +38,6 @@ class Upstream:
         self.dialer = dialer
         self._silence_s = silence_s
         self._idle: list[tuple[Key, float, Client]] = []  # oldest first
-        self._speaks_http2: dict[Place, bool] = {}
 
     async def send(
         self, request: Request, place: Place, authority: str, target: str
@@ -88,16 +88,6 @@ class Upstream:
         if len(self._idle) > _MAX_IDLE:
             self._idle.pop(0)[2].close()
         return None
-
-    async def speaks_http2(self, place: Place) -> bool | None:
-        """What its TLS handshake says, or None if that fails."""
-        if place not in self._speaks_http2:
-            with suppress(OSError):
-                async with asyncio.timeout(_PROBE_S):
-                    wire = await self.dialer.open(place, ("h2", "http/1.1"))
-                self._speaks_http2[place] = isinstance(wire, TlsWire) and wire.http2
-                wire.close()
-        return self._speaks_http2.get(place)
 
     def close(self) -> None:
         while self._idle:

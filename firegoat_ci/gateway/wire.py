@@ -1,6 +1,7 @@
-"""Byte streams in both directions, plain or under TLS."""
+"""Byte streams in both directions."""
 
 import asyncio
+import os
 import ssl
 from collections import deque
 from collections.abc import Callable
@@ -8,7 +9,6 @@ from contextlib import suppress
 from typing import Protocol, cast
 
 _BUFFER_BYTES = 256 << 10
-_TLS_RECORD_BYTES = 16 << 10
 
 
 class Broken(OSError):
@@ -25,6 +25,9 @@ def describe(error: BaseException) -> str:
         return "the connection was refused"
     if isinstance(error, ConnectionResetError | BrokenPipeError):
         return "the connection was reset"
+    if isinstance(error, OSError) and not isinstance(error, ssl.SSLError) and (error.errno or 0) > 0:
+        # asyncio's own words name the address, which a sandbox must not learn.
+        return os.strerror(error.errno or 0).lower()
     return str(error) or ("it timed out" if isinstance(error, TimeoutError) else type(error).__name__)
 
 
@@ -81,6 +84,10 @@ class TcpWire(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._error = None if self._ended else exc
+        if exc and (lost := self._transport.get_extra_info("socket")):
+            # A server may refuse an upload and hang up. The next write fails, and asyncio drops the refusal.
+            with suppress(OSError):
+                self._chunks.extend(filter(None, [os.read(lost.fileno(), _BUFFER_BYTES)]))
         self.eof_received()
         self._writable.set()
         if self.on_lost:
@@ -145,85 +152,6 @@ class TcpWire(asyncio.Protocol):
 
     def abort(self) -> None:
         self._transport.abort()
-
-
-class TlsWire:
-    """Unlike `loop.start_tls`, this can start after the client's hello has been looked at."""
-
-    def __init__(self, inner: Wire, context: ssl.SSLContext, server_name: str | None = None) -> None:
-        """It is the server's side unless `server_name` is given."""
-        self._inner = inner
-        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
-        self._unread = b""
-        self._ended = False
-
-    async def handshake(self, timeout_s: float) -> None:
-        while True:
-            try:
-                return self._tls.do_handshake()
-            except ssl.SSLWantReadError:
-                pass
-            finally:
-                self._flush()
-            if not (data := await self._inner.read(timeout_s)):
-                raise Broken("the connection was closed during the handshake")
-            self._incoming.write(data)
-
-    @property
-    def http2(self) -> bool:
-        return self._tls.selected_alpn_protocol() == "h2"
-
-    @property
-    def idle(self) -> bool:
-        return self._inner.idle and not (self._ended or self._unread or self._incoming.pending)
-
-    async def read(self, timeout_s: float | None = None) -> bytes:
-        data, self._unread = self._unread, b""
-        while not (data := data or self._decrypt()) and not self._ended:
-            if sealed := await self._inner.read(timeout_s):
-                self._incoming.write(sealed)
-            else:
-                self._ended = True
-        return data
-
-    def _decrypt(self) -> bytes:
-        records = []
-        try:
-            while self._incoming.pending and not self._ended:
-                records.append(self._tls.read(_TLS_RECORD_BYTES))
-                self._ended = not records[-1]
-        except ssl.SSLWantReadError:
-            self._flush()
-        except ssl.SSLZeroReturnError:
-            self._ended = True
-        return b"".join(records)
-
-    def _flush(self) -> None:
-        self._inner.write(self._outgoing.read())
-
-    def unread(self, data: bytes) -> None:
-        self._unread = data + self._unread
-
-    def write(self, data: bytes) -> None:
-        if data:
-            self._tls.write(data)
-            self._flush()
-
-    async def drain(self) -> None:
-        await self._inner.drain()
-
-    def write_eof(self) -> None:
-        with suppress(ssl.SSLError):
-            self._tls.unwrap()
-        self._flush()
-
-    def close(self) -> None:
-        self.write_eof()
-        self._inner.close()
-
-    def abort(self) -> None:
-        self._inner.abort()
 
 
 async def splice(one: Wire, other: Wire) -> None:

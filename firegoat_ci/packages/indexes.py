@@ -18,6 +18,8 @@ Builds = Mapping[str, Sequence[Build]]  # by name
 _SIMPLE = re.compile(r"/simple/([^/]+)/?")
 _PYPI_JSON = re.compile(r"/pypi/([^/]+)(?:/([^/]+))?/json/?")
 _NPM = re.compile(r"/((?:@[^/]+/)?[^/]+)(?:/([^/]+))?/?")
+_NPM_FILE = re.compile(r"/((?:@[^/]+/)?[^/]+)/-/.+\.tgz")
+_PYPI_FILE = re.compile(r"/packages/.+/(?:([^/-]+)-[^/]+\.whl|([^/]+)-\d[^/-]*\.(?:tar\.gz|zip))")
 _SIMPLE_JSON = "application/vnd.pypi.simple.v1+json"
 
 
@@ -29,9 +31,16 @@ def _json(document: object, content_type: str = "application/json") -> Response:
     return _respond(json.dumps(document), content_type)
 
 
-def _only_version(build: Build) -> Response:
+def only_version(build: Build) -> Response:
     reason = f"only the local build of {build.name}, version {build.version}, is served"
     return _respond(json.dumps({"error": reason}), "application/json", 404)
+
+
+def published_as(registry: str, path: str) -> str | None:
+    """The package that this is a released file of."""
+    if registry == "npm":
+        return found[1] if (found := _NPM_FILE.fullmatch(path)) else None
+    return canonicalize_name(found[1] or found[2]) if (found := _PYPI_FILE.fullmatch(path)) else None
 
 
 def pypi_page(builds: Builds, origin: str, path: str, accept: str) -> Response | None:
@@ -40,7 +49,7 @@ def pypi_page(builds: Builds, origin: str, path: str, accept: str) -> Response |
     if not found or not (files := builds.get(canonicalize_name(found[1]))):
         return None
     if found.re is _PYPI_JSON:
-        return _release(files, origin) if found[2] in (None, files[0].version) else _only_version(files[0])
+        return _release(files, origin) if found[2] in (None, files[0].version) else only_version(files[0])
     return _simple_json(files, origin) if _SIMPLE_JSON in accept else _simple_html(files, origin)
 
 
@@ -87,7 +96,7 @@ def npm_page(builds: Builds, origin: str, path: str) -> Response | None:
     build = builds[found[1]][0]
     release = _npm_release(build, origin)
     if found[2]:
-        return _json(release) if found[2] in ("latest", build.version) else _only_version(build)
+        return _json(release) if found[2] in ("latest", build.version) else only_version(build)
     # Docs for a pre-release say `acme@beta` or `acme@next`.
     tags = ("latest", "next", *re.findall(r"^[\d.]+-([A-Za-z]{2,})", build.version))
     return _json(

@@ -13,8 +13,10 @@ class Edit:
     def __init__(self, apply: Callable[[bytes], bytes], needles: Iterable[bytes]) -> None:
         """`needles` are what `apply` must see in one piece."""
         self.apply = apply
-        self._needles = sorted(set(needles))
-        self._longest = max(map(len, self._needles))
+        self._whole = set(needles)
+        self._needles = sorted(self._whole)
+        self._lengths = set(map(len, self._whole))
+        self._longest = max(self._lengths)
         self._first_byte = re.compile(b"[%b]" % re.escape(bytes({needle[0] for needle in self._needles})))
 
     def on(self, body: Body) -> Body:
@@ -36,7 +38,7 @@ class Edit:
             yield self.apply(held)
 
     def _safe_length(self, data: bytes) -> int:
-        cut = self._open_needle(data, len(data))
+        cut = self._open_needle(data)
         # Nor may the cut fall inside a whole needle.
         while cut < len(data) and (earlier := self._needle_across(data, cut)) < cut:
             cut = earlier
@@ -44,18 +46,20 @@ class Edit:
                 break
         return cut
 
-    def _open_needle(self, data: bytes, end: int) -> int:
+    def _open_needle(self, data: bytes) -> int:
         """Where the longest end of the data that begins a needle starts."""
-        for found in self._first_byte.finditer(data, max(0, end - self._longest)):
+        for found in self._first_byte.finditer(data, max(0, len(data) - self._longest)):
             tail = data[found.start() :]
             index = bisect_left(self._needles, tail + b"\0")
             if index < len(self._needles) and self._needles[index].startswith(tail):
                 return found.start()
-        return end
+        return len(data)
 
     def _needle_across(self, data: bytes, cut: int) -> int:
-        starts = (
-            data.find(needle, max(0, cut - len(needle) + 1), cut + len(needle) - 1)
-            for needle in self._needles
-        )
-        return min((start for start in starts if start >= 0), default=cut)
+        for found in self._first_byte.finditer(data, max(0, cut - self._longest), cut):
+            start = found.start()
+            if any(
+                start + size > cut and data[start : start + size] in self._whole for size in self._lengths
+            ):
+                return start
+        return cut

@@ -1,7 +1,7 @@
 """The url-map: production hostnames that lead to previews."""
 
 from collections.abc import Callable, Collection, Mapping
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from firegoat_ci.definitions.plan import Env, Target
 from firegoat_ci.gateway.dialer import basic_login
@@ -29,9 +29,9 @@ class UrlMap:
                 headers = {name: value.strip() for name, value in values(target.headers).items()}
                 if login := basic_login(urlsplit(target.url)):
                     headers = {"Authorization": login, **headers}
-                self.sites[host] = ProxiedSite(
-                    host, previews, headers, secret_values(target.headers, headers)
-                )
+                query = dict(parse_qsl(previews[host].query))
+                secrets = secret_values(target.headers, headers) + secret_values({}, query)
+                self.sites[host] = ProxiedSite(host, targets.keys(), previews, headers, secrets)
             elif target.directory:
                 self.sites[host] = StaticSite(host, target.directory)
 

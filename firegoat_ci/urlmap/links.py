@@ -1,8 +1,9 @@
 """Maps URLs, redirects and cookies that name a preview back to the production name."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from firegoat_ci.gateway.hosts import DEFAULT_PORTS, authority_of
@@ -13,7 +14,7 @@ _SPELLINGS = [
     str.maketrans(table)
     for table in ({"/": "/"}, {"/": r"\/"}, {"/": r"\u002F"}, {"/": r"\u002f"}, {"/": "%2F", ":": "%3A"})
 ]
-_SCHEMES = {"https:": "https:", "http:": "https:", "wss:": "wss:", "ws:": "wss:", "": ""}
+_SCHEMES = ("https:", "http:", "wss:", "ws:", "")
 _LINK_STARTS = ('href="', "href='", 'src="', "src='", 'action="', "](", "url(", 'url("', "url('")
 # The host, port or last segment ends here. A full stop may end the sentence.
 _ENDS = rb"(?![\w~-]|[.:]\w|%3A\d)"
@@ -54,37 +55,67 @@ class Preview:
         return f"/{rest.lstrip('/')}"
 
 
-def _absolute_links(host: str, preview: Preview) -> Iterator[tuple[str, str]]:
-    for authority in {preview.authority, authority_of("", preview.host, preview.port)}:
-        for scheme, secure in _SCHEMES.items():
-            for spelling in _SPELLINGS:
-                link = f"{scheme}//{authority}{preview.prefix}"
-                yield link.translate(spelling), f"{secure}//{host}".translate(spelling)
+class _Spelling:
+    """Absolute links in one spelling. Its pattern starts with plain text, which `re` finds quickly."""
+
+    def __init__(self, table: Mapping[int, str], hosts: Mapping[str, str]) -> None:
+        def spelt(text: str) -> bytes:
+            return text.translate(table).encode()
+
+        self._slashes, self._colon = spelt("//"), spelt(":")
+        self._insecure = (spelt("http:"), spelt("ws:"))
+        self._hosts = {spelt(place): host.encode() for place, host in hosts.items()}
+        places = b"|".join(map(re.escape, sorted(self._hosts, key=len, reverse=True)))
+        self._pattern = re.compile(b"%b(%b)%b" % (re.escape(self._slashes), places, _ENDS))
+        self.links = [spelt(f"{scheme}//") + place for scheme in _SCHEMES for place in self._hosts]
+
+    def rewrite(self, data: bytes) -> bytes:
+        parts = self._pattern.split(data) if self._slashes[0] in data else [data]
+        for index in range(1, len(parts), 2):
+            if parts[index - 1].endswith(self._insecure):
+                parts[index - 1] = parts[index - 1].removesuffix(self._colon) + b"s" + self._colon
+            parts[index] = self._slashes + self._hosts[parts[index]]
+        return b"".join(parts)
 
 
-def link_edit(host: str, previews: Mapping[str, Preview]) -> Edit:
+@lru_cache(maxsize=8)  # hosts share one, unless they share a preview
+def _absolute_links(hosts: frozenset[tuple[str, str]]) -> Edit:
+    spellings = [_Spelling(table, dict(hosts)) for table in _SPELLINGS]
+
+    def rewrite(data: bytes) -> bytes:
+        for spelling in spellings:
+            data = spelling.rewrite(data)
+        return data
+
+    return Edit(rewrite, (link + end for each in spellings for link in each.links for end in _UNDECIDED))
+
+
+def _relative_links(prefix: str) -> Edit:
+    pairs = [
+        (f'href="{prefix}"', 'href="/"'),
+        *((f"{start}{prefix}/", f"{start}/") for start in _LINK_STARTS),
+    ]
+    replacements = {old.encode(): new.encode() for old, new in pairs}
+
+    def rewrite(data: bytes) -> bytes:
+        for old, new in replacements.items():
+            data = data.replace(old, new)
+        return data
+
+    return Edit(rewrite, replacements)
+
+
+def link_edits(host: str, previews: Mapping[str, Preview]) -> list[Edit]:
     """For what `host`'s preview sends, which may link to the other previews too."""
     own = previews[host]
     # Its own name comes last, and so wins where two hosts share a preview.
-    pairs = [pair for item in (*previews.items(), (host, own)) for pair in _absolute_links(*item)]
-    absolute = {old.encode(): new.encode() for old, new in pairs}
-    starts = _LINK_STARTS if own.prefix else ()
-    relative = {f"{start}{own.prefix}/".encode(): f"{start}/".encode() for start in starts}
-    relative |= {f'href="{own.prefix}"'.encode(): b'href="/"'} if own.prefix else {}
-    choices = b"|".join(map(re.escape, sorted(absolute, key=len, reverse=True)))
-    pattern = re.compile(b"|".join([b"(?:%b)%b" % (choices, _ENDS), *map(re.escape, relative)]))
-    replacements = absolute | relative
-    hints = {preview.host.replace(":", "%3A").encode() for preview in previews.values()}
-    hints |= {
-        text.encode() for text in (own.prefix, *(preview.host for preview in previews.values())) if text
+    hosts = {
+        authority + preview.prefix: name
+        for name, preview in (*previews.items(), (host, own))
+        for authority in (preview.authority, authority_of("", preview.host, preview.port))
     }
-
-    def rewrite(data: bytes) -> bytes:
-        if any(hint in data for hint in hints):
-            return pattern.sub(lambda found: replacements[found[0]], data)
-        return data
-
-    return Edit(rewrite, [*relative, *(link + end for link in absolute for end in _UNDECIDED)])
+    absolute = _absolute_links(frozenset(hosts.items()))
+    return [absolute, _relative_links(own.prefix)] if own.prefix else [absolute]
 
 
 def cookie_for(host: str, preview: Preview, cookie: str) -> str:

@@ -16,17 +16,15 @@ from firegoat_ci.gateway.wire import describe
 from firegoat_ci.text import one_line
 from firegoat_ci.urlmap.handler import UrlMap
 from firegoat_ci.urlmap.static import StaticSite
+from firegoat_ci.urlmap.symptoms import SUBJECT, is_data, is_login, is_page, redirects
 
 _MAX_REDIRECTS = 10
 _PAGE_BYTES = 64 << 10
 _RETRY_DELAYS_S = (0.5, 1.5)  # a preview that has just been started may not be listening yet
-_LOGIN_PATH = re.compile(
-    r"/(?:log[-_]?in|sign[-_]?in|sso(?:-api)?|saml2?|oauth2?/(?:\w+/)*(?:authorize|auth|start)|authorize"
-    r"|edge-access|cdn-cgi/access|pf-signin|pages/auth)(?:[/.]|$)",
-    re.IGNORECASE,
-)
-_LOGIN_PAGE = re.compile(
-    rb"<input[^<>]{0,500}type=[\"']?password|\b(?:log|sign) ?in\b|authentication required", re.IGNORECASE
+_PASSWORD_FIELD = re.compile(rb"<input[^<>]{0,500}type=[\"']?password", re.IGNORECASE)
+_LOGIN_WORDS = re.compile(rb"\b(?:log|sign) ?in\b|authentication required", re.IGNORECASE)
+_LOGIN_TITLE = re.compile(
+    rb"<title[^<>]{0,100}>[^<]{0,200}\b(?:(?:log|sign) ?in|password|protected)\b", re.IGNORECASE
 )
 _PROTECTION = re.compile(
     rb"Vercel Authentication|Protected deployment|vercel\.com/sso|x-vercel-protection-bypass"
@@ -91,9 +89,9 @@ async def _visit(chain: Chain, host: str) -> _Trouble | None:
             headers["Cookie"] = "; ".join(cookies.values())
         target = (url.path or "/") + (f"?{url.query}" if url.query else "")
         response, page = await _fetch(chain, Request("GET", "https", host, 443, target, headers=headers))
-        if response.error and await _speaks_grpc(chain, host):
+        if response.error and response.status >= 500 and await _speaks_grpc(chain, host):
             return None
-        if not (300 <= response.status < 400 and "Location" in response.headers):
+        if not redirects(response):
             return _judge(response, page)
         for cookie in response.headers.getall("Set-Cookie", []):
             cookies[cookie.partition("=")[0]] = cookie.partition(";")[0]
@@ -101,7 +99,7 @@ async def _visit(chain: Chain, host: str) -> _Trouble | None:
             url = urlsplit(urljoin(url.geturl(), response.headers["Location"].replace(" ", "%20")))
         except ValueError:
             return _Trouble("redirects to something that is not a URL")
-        if _LOGIN_PATH.search(url.path):
+        if is_login(url, [host]):
             return _Trouble(f"redirects to a login page ({url.hostname}{url.path})", _LOGIN_ADVICE)
         if url.hostname != host:
             return None
@@ -113,15 +111,17 @@ async def _visit(chain: Chain, host: str) -> _Trouble | None:
 async def _fetch(chain: Chain, request: Request) -> tuple[Response, bytes]:
     with Passage(chain) as passage:
         response, page = await passage(request), b""
-        is_page = "html" in response.headers.get("Content-Type", "")
         try:
-            if is_page or response.status in (401, 403):  # anything else may be a stream without end
+            if is_page(response) or response.status in (
+                401,
+                403,
+            ):  # anything else may be a stream without end
                 async for data in chunks_of(response.body):
                     page += data
                     if len(page) > _PAGE_BYTES:
                         break
         except (OSError, TooLarge) as error:
-            return explain(502, f"its answer broke off: {describe(error)}"), b""
+            return explain(502, f"is down: its answer broke off: {describe(error)}"), b""
         return response, page
 
 
@@ -136,23 +136,25 @@ async def _speaks_grpc(chain: Chain, host: str) -> bool:
 
 
 def _judge(response: Response, page: bytes) -> _Trouble | None:
-    status, headers = response.status, response.headers
+    status = response.status
     if response.error:
-        return _Trouble(f"is down: {response.error.rpartition('gave no answer: ')[2]}", passing=True)
+        what = response.error.removeprefix(SUBJECT)
+        return _Trouble(what, _LOGIN_ADVICE if "login" in what else _DOWN_ADVICE, passing=status >= 500)
     if status >= 500 and status != 501:  # 501 is a live server that has no GET
         return _Trouble(f"is down: it answers {status}", passing=True)
-    if headers.get("x-vercel-error", "").startswith("DEPLOYMENT_"):
-        return _Trouble(f"is down: Vercel says {headers['x-vercel-error']}")
-    is_page = "html" in headers.get("Content-Type", "")
-    asks_for_password = headers.get("WWW-Authenticate", "").lower().startswith("basic")
-    is_data = re.search("json|xml", headers.get("Content-Type", ""))
-    # An API's own refusal is part of the product. A wall is made for browsers, or names its maker.
-    is_wall = (
-        _PROTECTION.search(page)
-        or "cf-mitigated" in headers
-        or (is_page and _LOGIN_PAGE.search(page))
-        or (asks_for_password and not is_data)
-    )
-    if status in (401, 403) and is_wall:
+    if _is_wall(response, page):
         return _Trouble(f"is behind a login wall (it answers {status})", _LOGIN_ADVICE)
     return None
+
+
+def _is_wall(response: Response, page: bytes) -> bool:
+    """An API's own refusal is part of the product. A wall is made for browsers, or names its maker."""
+    if response.status not in (401, 403):
+        # Docs may have a field for an API key, or a page about signing in, but rarely both at their root.
+        return bool(_PASSWORD_FIELD.search(page) and _LOGIN_TITLE.search(page))
+    asks_for_password = response.headers.get("WWW-Authenticate", "").lower().startswith("basic")
+    return bool(
+        _PROTECTION.search(page)
+        or (is_page(response) and (_PASSWORD_FIELD.search(page) or _LOGIN_WORDS.search(page)))
+        or (asks_for_password and not is_data(response))
+    )

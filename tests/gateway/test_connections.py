@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import re
 import select
 import socket
 import ssl
@@ -20,6 +21,9 @@ from standins.sites import (
     unchecked_context,
     url_map,
 )
+
+from firegoat_ci.definitions.plan import NetworkPolicy
+from firegoat_ci.gateway.wire import TcpWire
 
 LOOPBACK = ["127.0.0.1"]
 
@@ -178,30 +182,98 @@ async def test_unusual_http1_clients_are_served(open_gateway):
         for bad in (
             b"POST / HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
             b"GET / HTTP/1.1\r\nX: " + b"x" * 140_000 + b"\r\n\r\n",
+            b"GET / HTTP/1.1\r\nContent-Length: 0\r\nContent-Length: 1\r\n\r\n",
             b"CONNECT other.dev:443 HTTP/1.1\r\n\r\n",
         ):
             async with connection_to(session, address, 80) as (reader, writer):
                 writer.write(bad)
                 assert (await reader.readline()).startswith(b"HTTP/1.1 400")
         assert len(site.requests) == 4
+        assert [entry.route for entry in session.log[4:]] == ["blocked"] * 4
+
+        async with connection_to(session, address, 80) as (reader, writer):
+            writer.write(
+                "GET /?q=café HTTP/1.1\r\nX-Name: Zoë\r\n\r\nGET /next HTTP/1.1\r\n\r\n?\r\n".encode()
+            )
+            assert re.findall(rb"HTTP/1.1 (\d+)", await reader.read()) == [b"200", b"200", b"400"]
+        assert [seen.target.encode("latin-1").decode() for seen in site.requests[4:]] == ["/?q=café", "/next"]
 
 
-async def test_rollouts_share_connections_but_no_cookies(open_gateway):
+async def test_a_server_may_end_its_lines_loosely(open_gateway):
+    reply = b"HTTP/1.1 200 OK\nTransfer-Encoding: chunked\n\n2 \r\nhi\r\n0\r\n\r\n"
+    with Site(lambda visit: visit.wfile.write(reply)) as site:
+        session = open_gateway().session([url_map({"api.acme.com": site.url})])
+        assert b"\r\nhi" in await raw_get(session, "127.0.0.1", 80, "api.acme.com")
+
+
+async def test_a_refusal_is_read_though_the_server_hung_up_on_the_upload():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        _, wire = await asyncio.get_running_loop().create_connection(TcpWire, *listener.getsockname())
+        with listener.accept()[0] as server:
+            wire.write(b"an upload that is never read")
+            server.sendall(b"413")
+    for _ in range(1000):  # with no turn of the loop, in which the refusal would be read
+        wire.write(b"more")
+    assert await wire.read() == b"413"
+    wire.abort()
+
+
+async def test_a_client_that_connects_early_leaves_no_unread_entry(open_gateway):
+    with Site() as site:
+        session = open_gateway(allow=[f"127.0.0.1:{site.port}"]).session([], read=lambda host: True)
+        async with connection_to(session, "127.0.0.1", site.port) as (reader, writer):
+            await eventually(lambda: site.connections)
+            writer.write(b"GET /late HTTP/1.1\r\n\r\n")
+            await reader.readuntil(b"ok")
+    assert [entry.target for entry in session.log] == ["/late"]
+
+
+async def test_a_strangers_target_is_vetted_whenever_it_is_dialled(open_gateway):
+    with Site(tls="pr.dev") as site:
+        for allow, status in [((), 502), ((f"pr.dev:{site.port}",), 200)]:
+            gateway = open_gateway({"pr.dev": LOOPBACK}, untrusted={site.url: NetworkPolicy(allow)})
+            async with client_for(gateway, gateway.session([url_map({"a.acme.com": site.url})])) as client:
+                reply = await client.get("https://a.acme.com")
+            assert (reply.status_code, bool(site.connections)) == (status, bool(allow))
+            assert "127.0.0.1" not in reply.text
+
+
+async def test_what_one_client_leaves_on_a_connection_meets_no_other(open_gateway):
+    async def ignore_bodies(reader, writer):
+        with contextlib.suppress(asyncio.IncompleteReadError):
+            while head := await reader.readuntil(b"\r\n\r\n"):
+                writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n" + head[:3])
+        ended.append(writer.close())
+
+    ended = []
+    async with await asyncio.start_server(ignore_bodies, "127.0.0.1", 0) as server:
+        gateway = open_gateway()
+        mapped = url_map({"api.acme.com": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"})
+        async with (
+            connection_to(gateway.session([mapped]), "127.0.0.1", 80) as (reader, writer),
+            client_for(gateway, gateway.session([mapped])) as other,
+        ):
+            writer.write(b"PUT / HTTP/1.1\r\nHost: api.acme.com\r\nContent-Length: 4\r\n\r\nleft")
+            await reader.readuntil(b"PUT")
+            assert (await other.get("https://api.acme.com")).text == "GET"
+        # An idle connection would hold up a server that takes one at a time.
+        await eventually(lambda: len(ended) == 2)
+
+
+async def test_a_clients_connection_is_kept_and_only_safe_requests_are_repeated(open_gateway):
     def answer(visit):
-        visit.reply("ok", headers=[("Set-Cookie", "user=1")])
+        visit.reply("ok")
 
     with Site(answer) as site:
         gateway, mapped = open_gateway(), url_map({"api.acme.com": site.url})
-        for _ in range(3):
-            async with client_for(gateway, gateway.session([mapped])) as client:
-                await client.get("https://api.acme.com")
-        assert site.connections == 1
-        assert [seen.headers["Cookie"] for seen in site.requests] == [None] * 3
 
         def hang_up_once(visit):
             site.answer, visit.close_connection = answer, True
 
         async with client_for(gateway, gateway.session([mapped])) as client:
+            for _ in range(3):
+                await client.get("https://api.acme.com")
+            assert site.connections == 1
             site.answer = hang_up_once
             assert (await client.get("https://api.acme.com")).status_code == 200
             site.answer = hang_up_once

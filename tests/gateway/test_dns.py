@@ -1,10 +1,11 @@
+import asyncio
 import random
 from ipaddress import ip_address
 
 import dns.message
 import dns.rcode
 import dns.rrset
-from standins.sites import ask, look_up, url_map
+from standins.sites import ask, eventually, look_up, url_map
 
 HOSTS = {"real.dev": ["192.0.2.1", "2606:4700::1"], "db.corp": ["127.0.0.1"]}
 RECORDS = [
@@ -43,6 +44,24 @@ async def test_no_query_leaves_a_closed_network(open_gateway):
     assert await look_up(sealed, "db.corp") is None
     assert gateway.names.resolver.asked == []
     assert await look_up(closed, "db.corp")
+
+
+async def test_one_rollouts_slow_names_leave_turns_for_another(open_gateway):
+    async def addresses(name):
+        async with turns:
+            if name != "real.dev":
+                waiting.append(name)
+                await asyncio.Event().wait()
+            return HOSTS[name]
+
+    gateway, turns, waiting = open_gateway(), asyncio.Semaphore(4), []
+    gateway.names.resolver.addresses = addresses
+    slow, other = gateway.session([]), gateway.session([])
+    queries = [asyncio.create_task(look_up(slow, f"{number}.slow.dev")) for number in range(20)]
+    await eventually(lambda: waiting)
+    assert await look_up(other, "real.dev") and not any(query.done() for query in queries)
+    for query in queries:
+        query.cancel()
 
 
 async def test_a_damaged_query_is_dropped_or_answered(open_gateway):

@@ -1,9 +1,13 @@
 """The classifier alone: nothing here opens a socket."""
 
+import errno
+
 import pytest
 
 from firegoat_ci.definitions.plan import NetworkPolicy
+from firegoat_ci.gateway.dialer import dialable
 from firegoat_ci.gateway.policy import Blocked, Egress, is_public
+from firegoat_ci.gateway.wire import describe
 
 REFUSED = """0.0.0.0 0.1.2.3 10.0.0.1 100.64.0.1 100.100.100.200 127.0.0.1 127.9.9.9 168.63.129.16
 169.254.169.254 172.16.0.1 172.31.255.255 192.0.0.192 192.168.1.1 198.18.0.1 224.0.0.1 240.0.0.1
@@ -17,6 +21,16 @@ PUBLIC = """8.8.8.8 172.32.0.1 100.128.0.1 192.0.2.1 198.51.100.1 203.0.113.1 26
 def test_addresses_are_classified():
     assert [address for address in REFUSED.split() if is_public(address)] == []
     assert [address for address in PUBLIC.split() if not is_public(address)] == []
+
+
+def test_a_stand_in_address_is_never_dialable():
+    assert dialable(("28.1.2.3", "8.8.8.8", "::ffff:28.1.2.3", "a.dev")) == ("8.8.8.8", "a.dev")
+    with pytest.raises(OSError, match="stand in"):
+        dialable(("28.1.2.3",))
+
+
+def test_a_failure_to_connect_names_no_address():
+    assert describe(OSError(errno.EHOSTUNREACH, "Connect call failed ('10.0.0.5', 80)")) == "no route to host"
 
 
 def egress(*allow, internet=True, sealed=False):
@@ -48,6 +62,8 @@ def test_allow_opens_private_hosts_and_other_ports():
         (egress("db.corp:5432"), "db.corp", 5433, "10.0.0.1", "port 5433"),
         (egress("*.corp.dev:443"), "evilcorp.dev", 443, "10.0.0.1", "public address"),
         (egress("*.corp.dev:80"), "x.corp.dev", 80, "169.254.169.254", "metadata"),
+        (egress("a.dev:443"), "a.dev", 443, "28.1.2.3", "stands in"),
+        (egress("28.1.2.3:443"), "28.1.2.3", 443, "28.1.2.3", "stands in"),
         (egress(internet=False), "8.8.8.8", 443, "8.8.8.8", "`network.internet` is false"),
         (egress("a.dev:443", sealed=True), "a.dev", 443, "8.8.8.8", "sealed"),
     ],

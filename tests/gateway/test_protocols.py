@@ -21,7 +21,8 @@ from standins.sites import (
 )
 
 from firegoat_ci.definitions.plan import Secret, Target
-from firegoat_ci.gateway.wire import TcpWire, TlsWire, splice
+from firegoat_ci.gateway.tls import TlsWire
+from firegoat_ci.gateway.wire import TcpWire, splice
 from firegoat_ci.urlmap.preflight import preflight
 
 HOST, KEY = "api.acme.com", "bypass-0123456789"

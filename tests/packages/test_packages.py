@@ -10,6 +10,7 @@ from standins.sites import client_for, url_map
 from uv import find_uv_bin
 
 from firegoat_ci.errors import UsageError
+from firegoat_ci.gateway.handler import Response
 from firegoat_ci.packages.handler import Packages
 
 INSTALLS = {
@@ -43,6 +44,38 @@ async def test_a_plain_install_gets_the_local_build(open_gateway, start_sandbox,
         if entry.route == "package" and entry.reached
     }
     assert fetched == {("@acme/sdk", ".tgz") if tool == "npm" else ("acme-sdk", ".whl")}
+
+
+class Internet:
+    def claims(self, host):
+        return True
+
+    async def handle(self, request, onward):
+        return Response(200, body=b"published")
+
+
+async def test_a_lock_file_cannot_fetch_the_published_build(open_gateway, tmp_path):
+    files = [wheel(tmp_path, "acme_sdk", "1.0"), tarball(tmp_path, "@acme/sdk", "1.0.0")]
+    npm, pypi = "https://registry.npmjs.org", "https://files.pythonhosted.org/packages/ab/cd/ef"
+    gateway = open_gateway()
+    session = gateway.session([Packages(files), Internet()], sealed=True)
+    async with client_for(gateway, session) as client:
+        for url, file in [
+            (f"{pypi}/{files[0].name}", files[0]),
+            (f"{npm}/@acme/sdk/-/sdk-1.0.0.tgz", files[1]),
+        ]:
+            assert (await client.get(url)).content == file.read_bytes() and session.log[-1].reached
+        for url in (
+            f"{npm}/@acme%2fsdk/-/sdk-0.9.0.tgz",
+            f"{pypi}/Acme_SDK-0.9-py3-none-any.whl",
+            f"{pypi}/acme-sdk-0.9.tar.gz",
+        ):
+            reply = await client.get(url)
+            assert reply.status_code == 404 and "only the local build" in reply.text
+        for url in (f"{npm}/sdk/-/sdk-1.0.0.tgz", f"{pypi}/acme-sdk-extra-1.0.tar.gz"):
+            assert (await client.get(url)).text == "published"
+            # The log's room for bodies is for the product's exchanges.
+            assert (session.log[-1].status, session.log[-1].response) == (200, None)
 
 
 def test_bad_builds_are_refused_with_the_cause(tmp_path):

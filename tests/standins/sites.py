@@ -61,11 +61,11 @@ class Visit(BaseHTTPRequestHandler):
     def _read_body(self):
         if "Transfer-Encoding" not in self.headers:
             return self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        body = b""
+        body = bytearray()
         while size := int(self.rfile.readline(), 16):
             body += self.rfile.read(size + 2)[:-2]
         self.rfile.readline()
-        return body
+        return bytes(body)
 
     def _head(self, status, headers, content_type):
         self.send_response(status)

@@ -12,12 +12,25 @@ from standins.sites import Site, client_for, look_up, raw_get, url_map
 from firegoat_ci.definitions.plan import Secret, Target
 from firegoat_ci.errors import FiregoatError
 from firegoat_ci.urlmap import preflight, proxied
-from firegoat_ci.urlmap.links import Preview, link_edit
+from firegoat_ci.urlmap.links import Preview, link_edits
 from firegoat_ci.urlmap.masking import mask_for
 
 KEY, DOCS = "bypass/0123456789", "https://docs.acme.com"
-LINKS = link_edit("docs.acme.com", {"docs.acme.com": Preview.at("https://pr.dev/v2")})
-PARTS = ["https://pr.dev/v2", "https:\\/\\/pr.dev\\/v2", 'href="/v2/', KEY, "by", ".", ":", "x", "/", " "]
+LINKS = link_edits("docs.acme.com", {"docs.acme.com": Preview.at("https://pr.dev/v2")})
+PARTS = [
+    "https://pr.dev/v2",
+    "https:\\/\\/pr.dev\\/v2",
+    'href="/v2/',
+    KEY,
+    "http:",
+    "//pr.dev/v2",
+    "by",
+    ".",
+    ":",
+    "x",
+    "/",
+    " ",
+]
 
 
 @given(st.lists(st.sampled_from(PARTS)), st.integers(1, 40))
@@ -28,7 +41,7 @@ async def test_where_a_body_is_split_changes_nothing(parts, size):
         for start in range(0, len(data), size):
             yield data[start : start + size]
 
-    for edit in (LINKS, mask_for([KEY])):
+    for edit in (*LINKS, mask_for([KEY])):
         assert b"".join([piece async for piece in edit.on(pieces())]) == edit.apply(data)
 
 
@@ -64,6 +77,71 @@ async def test_links_are_mapped_back_and_secrets_stay_outside(open_gateway):
             )
             assert reply.startswith(b"HTTP/1.1 400")
         assert len(site.requests) == 5
+
+
+def test_every_spelling_of_every_previews_link_is_mapped():
+    previews = {f"h{n}.acme.com": Preview.at(f"http://pr.dev:{8000 + n}") for n in range(100)}
+    previews["twin.acme.com"] = previews["h1.acme.com"]
+    (links,) = link_edits("h1.acme.com", previews)
+    page = rb"ws://pr.dev:8001 //pr.dev:8099/a http%3A%2F%2Fpr.dev%3A8002%2F http:\u002f\u002fpr.dev:8003"
+    mapped = rb"wss://h1.acme.com //h99.acme.com/a https%3A%2F%2Fh2.acme.com%2F https:\u002f\u002fh3.acme.com"
+    assert links.apply(page + b" //pr.dev:80011") == mapped + b" //pr.dev:80011"
+    assert LINKS[1].apply(b'href="/v2/v2" href="/v2" href="/v22/"') == b'href="/v2" href="/" href="/v22/"'
+
+
+async def test_only_the_previews_own_answer_counts_as_reaching_it(open_gateway, tmp_path):
+    def to(url):
+        return ("", 302, [("Location", url)])
+
+    cases = [
+        (("", 404), True, None),
+        (("", 500), True, None),
+        (to("/guide"), True, None),
+        (to("https://static.acme.com/"), True, None),
+        (to("https://bucket.storage.example/file"), True, None),
+        (("{}", 503, [], "application/json"), False, None),
+        (("Who are you?", 401, [], "text/html"), False, None),
+        (("Bad gateway", 502, [], "text/html"), False, "the preview is down: it answers 502"),
+        (("", 404, [("x-vercel-error", "DEPLOYMENT_NOT_FOUND")]), False, "the preview is down"),
+        (("", 429, [("x-vercel-mitigated", "challenge")]), False, "login wall"),
+        (to("https://vercel.com/sso-api?url=x"), False, "login page"),
+        (to("https://www.acme.com/docs"), False, "www.acme.com, which is not in the url-map"),
+    ]
+    with Site(lambda visit: visit.reply(*reply)) as site:
+        gateway = open_gateway()
+        targets = {"docs.acme.com": site.url, "static.acme.com": Target(directory=tmp_path)}
+        session = gateway.session([url_map(targets)])
+        async with client_for(gateway, session) as client:
+            for reply, reached, error in cases:
+                assert (await client.get(DOCS)).status_code == reply[1]
+                entry = session.log[-1]
+                assert bool(entry.reached) == reached, reply
+                assert error in entry.error if error else entry.error is None
+
+
+async def test_a_preview_with_a_base_path_and_credentials_in_its_url(open_gateway):
+    def answer(visit):
+        path, _, query = visit.path.partition("?")
+        if path == "/docs/":
+            return visit.reply("", 308, [("Location", f"/docs?{query}")])
+        return visit.reply(f"http://staging.dev:{site.port}/docs/a?{query} {visit.headers['TE']}")
+
+    with Site(answer) as site:
+        gateway = open_gateway({"staging.dev": ["127.0.0.1"]})
+        mapped = url_map({"docs.acme.com": f"http://me:staging@staging.dev:{site.port}/docs?token={KEY}"})
+        await preflight.preflight(mapped, gateway)
+        async with client_for(gateway, gateway.session([mapped])) as client:
+            page = await client.get(f"{DOCS}/?q=1", headers={"TE": "gzip"})
+    assert page.text == f"{DOCS}/a?q=1&token={'*' * len(KEY)} trailers"
+    assert site.requests[-1].headers["Authorization"] == "Basic bWU6c3RhZ2luZw=="
+
+
+async def test_a_short_secret_does_not_break_the_framing(open_gateway):
+    with Site(lambda visit: visit.reply(bytes(1_000_000), content_type="image/png")) as site:
+        target, gateway = Target(url=site.url, headers={"x-debug": Secret("DEBUG")}), open_gateway()
+        session = gateway.session([url_map({"docs.acme.com": target}, DEBUG="1")])
+        async with client_for(gateway, session) as client:
+            assert (await client.get(DOCS)).content == bytes(1_000_000)
 
 
 async def test_a_hostile_preview_costs_little(open_gateway):
@@ -123,6 +201,10 @@ async def test_a_folder_is_served_as_static_hosts_do(open_gateway, tmp_path):
         (("", 404), None),
         (('{"error": "log in"}', 401, [("WWW-Authenticate", "Basic")], "application/json"), None),
         (("", 302, [("Location", "https://www.acme.com/docs")]), None),
+        (('<title>Acme docs</title><input type="password">', 200, [], "text/html"), None),
+        (('<title>Sign in</title><input type="password">', 200, [], "text/html"), "login wall"),
+        (("", 302, [("Location", "https://login.corp.example/?next=x")]), "login page"),
+        (("", 404, [("x-vercel-error", "DEPLOYMENT_NOT_FOUND")]), "is down: Vercel says"),
         (("", 503), "is down: it answers 503"),
         (("Authentication Required", 401, [], "text/html"), "login wall"),
         (("", 401, [("WWW-Authenticate", "Basic")]), "login wall"),
