@@ -65,24 +65,25 @@ def reports(out: Path) -> Iterator[Row]:
         empty.write_text("<!doctype html><h1>Empty</h1>")
         loads = [(first_load(chromium, path), first_load(chromium, empty)) for _ in range(3)]
         size = f"{path.stat().st_size / 1e6:.0f} MB"
-        painted, loaded = map(median, zip(*(report for report, _ in loads), strict=True))
-        yield (
-            f"First load of that report ({size}) in a new Chromium: verdict shown (median of 3)",
-            painted,
-            "1 s",
-        )
+        painted, loaded, busy = map(median, zip(*(report for report, _ in loads), strict=True))
+        yield f"That report ({size}) in a new Chromium, until the verdict shows (median of 3)", painted, "1 s"
         yield "The same, until every trace is loaded", loaded, "1 s"
-        yield "The same for a page of one word", median(max(times) for _, times in loads), ""
+        yield "The processor time that the page took", busy, ""
+        yield "A page of one word in a new Chromium", median(times[0] for _, times in loads), ""
 
 
 def first_load(chromium: str, path: Path) -> list[float]:
-    """Seconds until the heading is on the screen, and until the whole file is read."""
+    """Seconds until the page is painted, until the whole file is read, and of its own thread's work."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
+        tools = page.context.new_cdp_session(page)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
         page.goto(path.as_uri())
-        return [milliseconds / 1000 for milliseconds in page.evaluate(LOAD_TIMES)]
+        times = [milliseconds / 1000 for milliseconds in page.evaluate(LOAD_TIMES)]
+        metrics = {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}
+        return [*times, metrics["TaskDuration"]]
 
 
 def history(folder: Path, rollouts: int) -> Iterator[Row]:

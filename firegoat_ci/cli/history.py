@@ -96,7 +96,9 @@ def _summary(line: Timeline, limit: int) -> list[Piece]:
         "".join(BARS[past.passed * (len(BARS) - 1) // past.graded] for past in reversed(series)),
         wording.percent(recent.pass_rate),
         wording.interval(recent.interval),
-        _note(line.latest),
+        Styled(f"not shown: a newer run that {line.newer_aside}", dim=True)
+        if line.newer_aside
+        else _note(line.latest),
     ]
 
 

@@ -92,6 +92,17 @@ class Progress(Listener):
         else:
             terminal.show([line], err=True)
 
+    def _state(self, lane: LaneResult, running: int) -> str:
+        # Any decided lane with slots to go reads as `stopped_early`, even while it carries on.
+        stopped = lane.stopped_early and not running and self._run and self._run.early_stop
+        parts = {
+            f"{lane.passed}/{lane.graded} passed": lane.graded,
+            f"{lane.ungraded} ungraded": lane.ungraded,
+            f"{running} running": running,
+            "stopped early": stopped,
+        }
+        return ", ".join(text for text, holds in parts.items() if holds) or "waiting"
+
     def _draw(self) -> "RenderableType":
         """Called from Rich's thread, so it only reads."""
         from rich.console import Group
@@ -106,11 +117,7 @@ class Progress(Listener):
         grid = Table.grid(padding=(0, 2))
         for lane in shown:
             busy = running.count(lane.id)
-            state = f"{lane.passed}/{lane.graded} passed" if lane.graded else ""
-            state = ", ".join(
-                filter(None, [state, *wording.caveats(lane), f"{busy} running" if busy else ""])
-            )
-            grid.add_row(Text(one_line(lane.id, 50)), _bar(lane, busy), Text(state or "waiting", "dim"))
+            grid.add_row(Text(one_line(lane.id, 50)), _bar(lane, busy), Text(self._state(lane, busy), "dim"))
         facts = [wording.duration(elapsed)]
         if self._run:
             done = sum(lane.graded + lane.ungraded for lane in lanes)

@@ -41,7 +41,7 @@ def _lane(lane: LaneResult) -> Element:
         f"{count(cause.size, 'rollout')}, such as {cause.example.id}: {cause.text}"
         for cause in findings.causes([lane])
     ]
-    result.text = plain("\n".join([lane.reason, *causes]))
+    result.text = plain("\n".join([wording.short_reason(lane), *causes]))
     return _case(lane.id, sum(rollout.metrics.time_s or 0 for rollout in lane.rollouts), result)
 
 

@@ -53,10 +53,6 @@ def _bullets(lines: Sequence[str], most: int) -> str:
     return "\n".join(f"- {line}" for line in [*lines[:most], *more])
 
 
-def _first_sentence(text: str) -> str:
-    return text.partition(". ")[0].removesuffix(".") + "."
-
-
 def _unbroken(figure: str) -> str:
     """A narrow column must wrap the lane's name, never a figure."""
     return prose(figure).replace(" ", "\u00a0").replace("–", "–\u2060").replace("−", "−\u2060")
@@ -160,9 +156,8 @@ class _Comment:
         return f"| {' | '.join(cells)} |"
 
     def explanations(self, detail: _Detail) -> Iterator[str]:
-        # The reason ends with the commonest cause, which has a line of its own below.
         reasons = [
-            f"**{self.titles[lane.id]}**: {prose(_first_sentence(lane.reason))}"
+            f"**{self.titles[lane.id]}**: {prose(wording.short_reason(lane))}"
             for lane in self.bad
             if lane.verdict == "insufficient"
         ]

@@ -68,7 +68,7 @@ def _lane(lane: LaneResult, title: str, baseline: Baseline | None) -> Json:
         "id": lane.id,
         "title": title,
         "verdict": lane.verdict if lane.gate.blocking else "ungated",
-        "reason": lane.reason,
+        "reason": wording.short_reason(lane),
         "task": plain(lane.task),
         "agent": wording.agent(lane),
         "passes": f"{lane.passed}/{lane.graded}" if lane.graded else wording.UNKNOWN,

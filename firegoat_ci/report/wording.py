@@ -105,6 +105,11 @@ def caveats(lane: LaneResult) -> list[str]:
     return ungraded + (["stopped early"] if lane.stopped_early else [])
 
 
+def short_reason(lane: LaneResult) -> str:
+    """Without the commonest cause, which ends it, for where the causes are listed."""
+    return lane.reason.partition(". ")[0].removesuffix(".") + "."
+
+
 def needs_attention(lane: LaneResult) -> bool:
     return lane.gate.blocking and lane.verdict != "passed"
 

@@ -43,7 +43,7 @@ class _Wanted:
             return f"the {changed} changed since the default branch's last run, which starts a new series."
         if self.unfit:
             return f"the last run {self.unfit}."
-        return f"the history has no run from the last {OLDEST.days} days."
+        return f"the history has no run of this task from the last {OLDEST.days} days."
 
 
 class Search:

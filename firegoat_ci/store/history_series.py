@@ -34,6 +34,11 @@ class Timeline:
         """The default branch's last word, even if it was cut short; failing that, any run's."""
         return next((point for point in self.points if point.run.tested_default), self.points[0])
 
+    @property
+    def newer_aside(self) -> str | None:
+        """Why a run that came after `latest` is not the one shown."""
+        return None if self.points[0] is self.latest else self.points[0].run.aside
+
     def recent(self, before: Point | None = None, *, goal_only: bool = False) -> Sample:
         """The current series' recent rollouts, chosen as a baseline's are."""
         anchor = before or self.latest

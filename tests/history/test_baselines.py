@@ -1,5 +1,6 @@
 import json
 import random
+import re
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -41,7 +42,7 @@ def test_the_baseline_is_the_newest_fifty_rollouts(history):
     found = baseline(history, marks="FFFFP")
     assert (found.series.graded, found.series.passed) == (60, 60)
     assert (found.changes[0].after, found.changes[0].significant) == (0.2, True)
-    assert "no run from the last 90 days" in baseline(history, day=100).missing_because
+    assert "no run of this task from the last 90 days" in baseline(history, day=100).missing_because
 
 
 def test_new_text_starts_a_series_and_a_new_name_does_not(history):
@@ -165,7 +166,7 @@ def test_the_commands_read_past_damaged_and_newer_files(history, tmp_path):
     assert releases == [("v2", "failed", []), ("v1", "passed", ["api@1f"])]
     assert "cut.json: It is damaged" in listed.stderr and "next.json: It is from a newer" in listed.stderr
     assert "api@1f" in firegoat("releases", "v1", cwd=tmp_path).stdout
-    assert "█▁" in firegoat("history", cwd=tmp_path).stdout
+    assert re.search("█▁.*a newer run that was one shard", firegoat("history", cwd=tmp_path).stdout)
     assert "not in the trend: was one shard" in firegoat("history", "a", cwd=tmp_path).stdout
     assert firegoat("history", "b", cwd=tmp_path).returncode == 2
     (history.folder / "runs/2026-11/cut.json").write_text('{"prompt": "b"')

@@ -38,6 +38,11 @@ def test_the_badge_follows_the_default_branch_however_its_run_ended(tmp_path, ma
     assert re.search('coding agents: ([^"]+)', Site(history).render("badge.svg"))[1] == word
 
 
+def test_a_green_tile_owns_up_to_a_newer_run_that_it_leaves_out(tmp_path):
+    history = history_of(tmp_path, run(lane("a")), run(lane("a", "FF"), day=1, source=Source(branch="trial")))
+    assert "a newer run that tested the branch trial" in Site(history).render("index.html")
+
+
 def test_a_late_trial_on_a_branch_retires_no_failing_lane(tmp_path):
     trial = run(lane("new"), day=50, source=Source(branch="trial"))
     history = history_of(tmp_path, run(lane("a", "FFFFF")), run(lane("b"), day=20), trial)

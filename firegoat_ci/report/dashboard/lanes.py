@@ -37,6 +37,7 @@ class LaneCard:
     id: str
     href: str
     latest: Point
+    newer_aside: str | None
     verdict: str  # or `ungated`
     recent: Sample  # of the current series
     recent_goal: Sample  # the same, by the end goal alone
@@ -101,6 +102,7 @@ def _card(line: Timeline, retired: bool) -> LaneCard:
         id=line.id,
         href=lane_href(line.id),
         latest=latest,
+        newer_aside=line.newer_aside,
         verdict=latest.lane.verdict if latest.lane.gate.blocking else "ungated",
         recent=recent,
         recent_goal=line.recent(goal_only=True),
