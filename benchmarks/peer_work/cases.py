@@ -2,10 +2,8 @@
 
 import itertools
 import json
-import os
 import re
 import secrets
-import signal
 import sys
 import tempfile
 import time
@@ -23,7 +21,7 @@ from standins.judge import judging, seeing
 from firegoat_ci.records.rollout import Usage
 from firegoat_ci.store.results import RunFolder
 from peer_work.machine import Command, Measure, image_with_tmux
-from peer_work.runners import FIREGOAT, Firegoat, Runner, Work, run, started
+from peer_work.runners import FIREGOAT, Firegoat, Harbor, Runner, Work, run, started
 
 Body = dict[str, Any]
 _CALL = "echo called >> /tmp/calls"
@@ -46,21 +44,24 @@ class Field:
 def short(field: Field) -> Iterator[str]:
     """One command and one check, 4 at a time. Targets: 4 times as fast on Docker, 10 on bubblewrap."""
     work = Work(rollouts=field.count(20))
-    yield from _race(field, work, {runner.name: run(runner, work)[0] for runner in field.everyone})
+    yield from _race(field, {runner.name: (work, run(runner, work)[0]) for runner in field.everyone})
 
 
 def calls(field: Field) -> Iterator[str]:
     """50 tool calls by each tool's own agent, 4 at a time. Target: 10 times as fast on Docker."""
     number = field.count(50)
     check = f'test "$(wc -l < /tmp/calls)" = {number}'
-    work = Work(rollouts=field.count(20), script=None, check=check, image=image_with_tmux())
+    image = image_with_tmux()
     measures = {}
     for runner in field.everyone:
+        # Harbor, by far the slowest here, would take minutes over all of them.
+        rollouts = field.count(8 if isinstance(runner, Harbor) else 20)
         with ModelServer(_calling(number), keep_requests=False) as server:
-            measures[runner.name] = run(runner, replace(work, env=server.env))[0]
+            work = Work(rollouts=rollouts, script=None, check=check, image=image, env=server.env)
+            measures[runner.name] = work, run(runner, work)[0]
         if server.rejected:
             sys.exit(f"The stand-in refused a request of {runner.name}: {server.rejected[0]}")
-    yield from _race(field, work, measures)
+    yield from _race(field, measures)
 
 
 def _calling(number: int) -> Callable[[Body], Any]:
@@ -148,7 +149,7 @@ def interrupt(field: Field) -> Iterator[str]:
                     sys.exit(f"{runner.name} ended before it was interrupted.\n{command.said()}")
                 time.sleep(0.5)
             pressed = time.perf_counter()
-            os.killpg(command.process.pid, signal.SIGINT)  # as a terminal does
+            command.interrupt()
             command.wait()
             seconds = time.perf_counter() - pressed
             left = containers & {container["Id"] for container in api.containers(all=True)}
@@ -176,11 +177,12 @@ def _timed(argv: list[object], folder: Path, env: dict[str, str], exit_code: int
     return measure
 
 
-def _race(field: Field, work: Work, measures: dict[str, Measure]) -> Iterator[str]:
-    best = min((measures[peer.name].seconds for peer in field.peers), default=None)
-    yield from _head("Tool", "Rollouts", "Time", "Peak memory", "Speed against the faster peer")
-    for name, measure in measures.items():
-        ratio = f"{best / measure.seconds:.1f}×" if best else ""
+def _race(field: Field, measures: dict[str, tuple[Work, Measure]]) -> Iterator[str]:
+    each = {name: measure.seconds / work.rollouts for name, (work, measure) in measures.items()}
+    best = min((each[peer.name] for peer in field.peers), default=None)
+    yield from _head("Tool", "Rollouts", "Time", "Peak memory", "Speed a rollout, against the faster peer")
+    for name, (work, measure) in measures.items():
+        ratio = f"{best / each[name]:.1f}×" if best else ""
         yield _row(name, work.rollouts, f"{measure.seconds:.1f} s", f"{measure.peak_mb:.0f} MB", ratio)
 
 

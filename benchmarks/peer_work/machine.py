@@ -4,11 +4,11 @@ import io
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,17 +92,23 @@ class Command:
             )
 
     def wait(self) -> Measure:
+        """Past a quarter of an hour, or on Ctrl-C, it stops the command."""
         # The figure from wait4 would count this process's memory, which a child starts with.
         status, peak_kb = Path(f"/proc/{self.process.pid}/status"), 0
         try:
             while self.process.poll() is None and time.perf_counter() - self._started < _GIVE_UP_S:
                 if found := re.search(r"VmHWM:\s*(\d+)", status.read_text()):
                     peak_kb = int(found[1])
-                with suppress(subprocess.TimeoutExpired):
-                    self.process.wait(0.01)
+                time.sleep(0.01)
         finally:
-            self.process.terminate()
-        return Measure(time.perf_counter() - self._started, peak_kb / 1024, self.process.wait())
+            self.interrupt()
+            self.process.wait()
+        return Measure(time.perf_counter() - self._started, peak_kb / 1024, self.process.returncode)
+
+    def interrupt(self) -> None:
+        """As Ctrl-C in a terminal does, on which every tool removes its containers."""
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGINT)
 
     def said(self) -> str:
         return self._log.read_text(errors="replace")[-3000:]

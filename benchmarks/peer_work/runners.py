@@ -131,7 +131,7 @@ def started(runner: Runner, work: Work) -> Iterator[tuple[Command, Path]]:
         try:
             yield command, Path(name)
         finally:
-            command.process.terminate()
+            command.interrupt()
             command.process.wait()
 
 
