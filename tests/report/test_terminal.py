@@ -28,7 +28,13 @@ def play(made):
 
 def hostile_run():
     return run(
-        lane("a", "PFFU", name=HOSTILE, rollouts={"cause": HOSTILE, "quote": "::warning::##teamcity[x]"})
+        lane(
+            "a",
+            "PFFU",
+            planned=5,
+            name=HOSTILE,
+            rollouts={"cause": HOSTILE, "quote": "::warning::##teamcity[x]"},
+        )
     )
 
 
@@ -67,7 +73,8 @@ def test_a_terminal_gets_a_live_view_and_no_markup():
                 seen += chunk
     os.close(ours)
     assert process.returncode == 0
-    assert b"4 of 4 done" in seen and b" [bold]red[/bold]" in seen
+    assert b"4 of 5 done" in seen and b" [bold]red[/bold]" in seen
+    assert b"stopped early" not in seen  # it is decided, but early stopping is off
 
 
 def test_a_narrow_terminal_loses_metrics_and_a_log_does_not(tmp_path, monkeypatch, capsys):
