@@ -149,12 +149,12 @@ class _Finder:
         # Text that any match holds, the pattern, the group to replace, and its name.
         self.shapes: list[tuple[str, re.Pattern[str], int, str]] = []
         for name, value in secrets:
-            for part in _parts(value):
-                self.encoded |= dict.fromkeys(_encodings(part), name)
+            for part in parts_of(value):
+                self.encoded |= dict.fromkeys(encodings_of(part), name)
                 if len(part) >= DISTINCTIVE_LENGTH:
-                    self.literals |= dict.fromkeys(_spellings(part), name)
+                    self.literals |= dict.fromkeys(spellings_of(part), name)
                 elif short_words:
-                    self.shapes += [(word, _whole_word(word), 0, name) for word in _spellings(part)]
+                    self.shapes += [(word, _whole_word(word), 0, name) for word in spellings_of(part)]
         if patterns is not None:
             for start, rest in _TOKENS:
                 self.shapes.append(
@@ -243,7 +243,7 @@ def _whole_word(word: str) -> re.Pattern[str]:
     return re.compile(rf"{literal}{before}(?![^\W_])")
 
 
-def _parts(value: str) -> set[str]:
+def parts_of(value: str) -> set[str]:
     """The value, and the pieces of it that get printed alone."""
     lines = {line.strip() for line in value.splitlines()}
     passwords = {found for found in re.findall(_PASSWORD, value) if value.count(found) == 1}
@@ -252,7 +252,7 @@ def _parts(value: str) -> set[str]:
     return {value.strip(), *pieces, *(found for found in passwords if len(found) >= DISTINCTIVE_LENGTH)}
 
 
-def _spellings(part: str) -> set[str]:
+def spellings_of(part: str) -> set[str]:
     raw = _bytes(part)
     urls = {quote(raw), quote_plus(raw), *(quote(raw, safe) for safe in ("", "!*'()", "!*'();/?:@&=+$,#"))}
     urls |= {re.sub("%..", lambda escape: escape[0].lower(), url) for url in urls}
@@ -269,7 +269,7 @@ def _spellings(part: str) -> set[str]:
     return spellings | {part.lower()} if len(part) >= 2 * DISTINCTIVE_LENGTH else spellings
 
 
-def _encodings(part: str) -> set[str]:
+def encodings_of(part: str) -> set[str]:
     raw = _bytes(part)
     forms = {base64.b64encode(raw + ending).decode() for ending in (b"", b"\n")}
     for offset in range(3):

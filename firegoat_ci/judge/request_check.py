@@ -12,6 +12,7 @@ from firegoat_ci.judge.evidence import result_of
 from firegoat_ci.records.network import Exchange
 from firegoat_ci.records.rollout import CheckResult
 from firegoat_ci.text import one_line
+from firegoat_ci.urlmap import symptoms
 
 _NOT_HTTP = (22, 53)
 
@@ -35,6 +36,8 @@ def was_served(exchange: Exchange) -> bool:
     """Whether the answer came from the host, and not from the gateway in its place."""
     if exchange.status is None or exchange.route == "blocked" or exchange.missed:
         return False
+    if exchange.error and exchange.error.startswith(symptoms.SUBJECT):
+        return False  # such as a redirect to a login wall
     # A client may hang up on a stream that was served well.
     return exchange.error is None or exchange.status < 400
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from firegoat_ci.definitions.plan import Env, Secret
 from firegoat_ci.gateway.http1 import decode, encode
-from firegoat_ci.redaction import DISTINCTIVE_LENGTH, _encodings, _parts, _spellings
+from firegoat_ci.redaction import DISTINCTIVE_LENGTH, encodings_of, parts_of, spellings_of
 from firegoat_ci.urlmap.edits import Edit
 
 _CREDENTIAL = re.compile("auth|bypass|cookie|key|password|secret|token", re.IGNORECASE)
@@ -30,13 +30,13 @@ def _pieces(value: str) -> set[str]:
         with suppress(ValueError):
             user, _, password = decode(base64.b64decode(value[6:])).partition(":")
             pieces.add(password or user)
-    return _parts(value) | {piece for piece in pieces if len(piece) >= DISTINCTIVE_LENGTH}
+    return parts_of(value) | {piece for piece in pieces if len(piece) >= DISTINCTIVE_LENGTH}
 
 
 def mask_for(secrets: Iterable[str]) -> Edit | None:
     """It keeps every length, so binary framing and Content-Length stay right."""
     pieces = {piece for value in secrets for piece in _pieces(value) if piece}
-    forms = {encode(form) for piece in pieces for form in _spellings(piece) | _encodings(piece)}
+    forms = {encode(form) for piece in pieces for form in spellings_of(piece) | encodings_of(piece)}
     # Masking a form spoils any longer one that holds it, and each needle costs a pass over the body.
     needles = sorted(form for form in forms if not any(other in form for other in forms - {form}))
 

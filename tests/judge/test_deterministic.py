@@ -9,11 +9,12 @@ from judge.rollouts import graded, ran, sent, work
 from firegoat_ci.definitions.plan import HumanCheck, JudgeCheck, RequestCheck, RunCheck, ToolCheck
 from firegoat_ci.judge.cause import UNFINISHED
 from firegoat_ci.judge.evidence import result_of
-from firegoat_ci.judge.request_check import request_check
+from firegoat_ci.judge.request_check import request_check, was_served
 from firegoat_ci.judge.run_check import run_check
 from firegoat_ci.judge.score import conclude
 from firegoat_ci.judge.tool_check import tool_check
 from firegoat_ci.records.atif import from_atif, to_atif
+from firegoat_ci.records.network import Exchange
 from firegoat_ci.records.rollout import Rollout
 from firegoat_ci.records.trace import Trace
 
@@ -205,3 +206,13 @@ asyncio.run(grading.grade(rollout, [ToolCheck(slug="end-goal", criterion="x")], 
 print(rollout.outcome, {"anthropic", "playwright", "genai_prices"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "goal_not_met set()\n"
+
+
+def test_a_redirect_to_a_login_wall_is_not_the_previews_answer():
+    def redirect(**more):
+        return Exchange(
+            phase="agent", route="preview", host="a.test", port=443, method="GET", status=302, **more
+        )
+
+    assert was_served(redirect())
+    assert not was_served(redirect(error="the preview is behind a login wall"))
