@@ -81,6 +81,7 @@ class BuiltinAgent:
     async def _equip(self) -> None:
         job, model = self._job, self._job.spec.model or DEFAULT_MODEL
         shell = job.sandbox.shell(job.env, job.redactor.known_values)
+        self._held.callback(shell.close)
         tools: list[Tool] = [shell_tool(shell), editor_tool(job.sandbox, job.redactor)]
         notes: list[str] = []
         if job.spec.skills or job.spec.mcp_servers:

@@ -15,7 +15,7 @@ from firegoat_ci.agents.mcp_transports import McpError, transport_for
 from firegoat_ci.agents.protocol import Assignment
 from firegoat_ci.agents.vendor_setup import mcp_servers, settle
 from firegoat_ci.errors import Fault
-from firegoat_ci.models.stream import Json
+from firegoat_ci.models.stream import Json, is_deeper
 
 _LONGEST_TEXT = 8000  # of a description, of a server's instructions, or of its last words
 _LONGEST_NAME = 64
@@ -95,7 +95,7 @@ def _free_name(wanted: str, taken: Container[str]) -> str:
 def _flaw(schema: Json) -> str | None:
     from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 
-    if _is_deeper(schema, _DEEPEST_SCHEMA) or len(orjson.dumps(schema)) > _LARGEST_SCHEMA:
+    if is_deeper(schema, _DEEPEST_SCHEMA) or len(orjson.dumps(schema)) > _LARGEST_SCHEMA:
         return f"is over {_LARGEST_SCHEMA:,} bytes long or {_DEEPEST_SCHEMA} levels deep."
     try:
         # Patterns are ECMAScript's, which Python's `re` would wrongly refuse.
@@ -107,10 +107,3 @@ def _flaw(schema: Json) -> str | None:
     if not all(re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", key) for key in schema.get("properties", ())):
         return "names a property with other than 1 to 64 letters, digits, `_`, `.` and `-`."
     return None
-
-
-def _is_deeper(value: object, levels: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    parts = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_is_deeper(part, levels - 1) for part in parts)

@@ -95,6 +95,10 @@ def shell_tool(shell: Shell) -> Tool:
         done = await shell.run(argument(arguments, "command", str), timeout_s)
         if done.timed_out:
             note = f"[Killed after {timeout_s} s. The next command gets a new shell.]"
+        elif done.ended_shell:
+            note = f"[The shell ended with exit code {done.exit_code}. The next command gets a new one.]"
+            if not done.exit_code:
+                return f"{done.output}{note}"
         elif done.exit_code:
             note = f"[Exit code {done.exit_code}]"
         else:

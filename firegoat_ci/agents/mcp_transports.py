@@ -82,8 +82,8 @@ class _Pipe:
 
     def let_go(self) -> None:
         self._draining.cancel()
-        with suppress(SandboxDied):
-            self.process.close_stdin()
+        self.process.ignore_output()
+        self.process.close_stdin()
 
     async def kill(self) -> None:
         self._draining.cancel()

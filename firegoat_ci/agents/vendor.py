@@ -75,6 +75,9 @@ class VendorAgent(ABC, Generic[E]):
         if self._draining:
             self._draining.cancel()
             await asyncio.gather(self._draining, return_exceptions=True)
+        if self._process:
+            # It relays what its servers print, and they would stall with it.
+            self._process.ignore_output()
 
     async def _start(self) -> Process:
         assignment = self._assignment

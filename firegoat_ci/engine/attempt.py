@@ -43,6 +43,7 @@ class Attempt:
             self.proxy = proxy.ModelProxy(lane.agent.model, resources.models, self.agent_meter)
         self._sessions: list[Session] = []
         self._sandboxes: list[SupervisedSandbox] = []
+        self._wrecked: set[SupervisedSandbox] = set()
         self._sealed: Artifacts | None = None
         self.session = self.open_session()
 
@@ -84,6 +85,12 @@ class Attempt:
         )
         self._sandboxes.append(sandbox := await resources.backend.start(spec, session or self.session))
         return sandbox
+
+    async def rule_out_engine(self, sandbox: SupervisedSandbox) -> None:
+        """Raises `Fault` if the sandbox has died, and not of what ran in it."""
+        if sandbox.vanished and sandbox not in self._wrecked:
+            await self.resources.backend.check(sandbox)
+            self._wrecked.add(sandbox)
 
     def evidence(self) -> Artifacts:
         """The artifacts, redacted. What happens in the sandbox after the first call is not in them."""

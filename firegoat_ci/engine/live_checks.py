@@ -25,8 +25,7 @@ async def live_checks(
             from firegoat_ci.judge.browser import browser_check
 
             results.append(await browser_check(check, sandbox, attempt.artifacts, attempt.judge))
-    if not sandbox.alive:
-        await attempt.resources.backend.check()
+    await attempt.rule_out_engine(sandbox)
     return {result.slug: result for result in results}
 
 
@@ -38,9 +37,10 @@ async def _in_fresh_sandbox(
     try:
         await sandbox.copy_workspace_to(fresh)
     except (OSError, SandboxDied) as error:
-        return result_of(check, "fail", f"The workspace could not be copied as the agent left it.\n{error}")
+        result = result_of(check, "fail", f"The workspace could not be copied as the agent left it.\n{error}")
     else:
         env = attempt.env | attempt.resources.plan.values(check.env or {})
-        return await run_check(check, fresh, env, attempt.trace)
-    finally:
-        await fresh.close()
+        result = await run_check(check, fresh, env, attempt.trace)
+    await attempt.rule_out_engine(fresh)
+    await fresh.close()
+    return result

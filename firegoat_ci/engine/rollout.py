@@ -60,6 +60,9 @@ async def _attempt(attempt: Attempt, setup: LaneSetup) -> None:
         decided = await live_checks(attempt, sandbox, setup)
         evidence = Evidence(attempt.redactor.text(lane.task), attempt.evidence(), ending, sandbox)
         await grade(attempt.rollout, lane.checks, evidence, decided, attempt.judge)
+        if attempt.rollout.outcome != "succeeded":
+            # The judge may have failed it for want of files that it could no longer read.
+            await attempt.rule_out_engine(sandbox)
         attempt.rollout.status = "completed"
 
 

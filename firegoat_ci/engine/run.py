@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import resource
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -31,6 +32,7 @@ async def execute(
     handlers: Sequence[Handler] = (),
 ) -> tuple[Run, RunFolder]:
     """Setting `cancel` ends it with a partial run. `handlers` join the end of each rollout's chain."""
+    _allow_many_descriptors()
     run, folder = _begin(plan, options)
     # A resumed run has only what is left of the budget.
     spent = sum(u.cost_usd or 0 for r in _rollouts(run) for u in (r.agent_usage, r.judge_usage))
@@ -46,6 +48,8 @@ async def execute(
             for lane, result in zip(lanes, run.lanes, strict=True):
                 result.task = resources.redactor.text(lane.task)
             run.sandbox, run.packages = resources.backend.name, resources.package_names
+            if resources.backend.note:
+                run.notes.append(resources.redactor.text(resources.backend.note))
             _save(run.model_copy(update={"interrupted": "It has not finished."}), folder)
             heard.started(run)
             await Scheduler(resources, run, folder, heard).run()
@@ -71,13 +75,34 @@ def _begin(plan: Plan, options: RunOptions) -> tuple[Run, RunFolder]:
         return tally(run, []), RunFolder(options.out / run.id)
     folder = RunFolder.find(options.resume, options.out)
     earlier = folder.load()
-    if earlier.digest != plan.digest or earlier.regraded_from:
+    if difference := _difference(earlier, run):
         raise UsageError(
-            f"Run {earlier.id} cannot be resumed: its prompts, gates, variables or previews were not these. "
-            "Give the same options as then, or start a new run."
+            f"Run {earlier.id} cannot be resumed: {difference}. Run it just as then, or start a new run."
         )
+    folder.remove_drafts()
     run.id, run.started_at, run.shard = earlier.id, earlier.started_at, earlier.shard
+    run.source = run.source if run.source.commit else earlier.source
     return tally(run, folder.rollouts()), folder
+
+
+def _difference(earlier: Run, run: Run) -> str | None:
+    if earlier.digest != run.digest or earlier.regraded_from:
+        return "its prompts, gates, variables or previews were not these"
+    # Previews and packages count in the digest by name alone, so it cannot tell one build from the next.
+    if earlier.source.commit and run.source.commit not in (None, earlier.source.commit):
+        return f"it tested the commit {earlier.source.commit[:12]}, and this is another"
+    if run.shard not in (None, earlier.shard):
+        return f"it was not shard {'/'.join(map(str, run.shard or ()))}"
+    return None
+
+
+def _allow_many_descriptors() -> None:
+    """Each connection of each sandbox takes one here, and running out would fail other rollouts."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS calls the hard limit infinite, and refuses more than this.
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else hard
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _rollouts(run: Run) -> list[Rollout]:

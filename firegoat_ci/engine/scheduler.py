@@ -123,8 +123,9 @@ def _useful(lane: LaneResult) -> int:
         return 0
     failures, gate = lane.graded - lane.passed, lane.gate
     to_fail = lane.planned - gate.passes_needed + 1 - failures
-    to_pass = max(gate.passes_needed - lane.passed, gate.min_rollouts - lane.graded, 1)
-    return to_fail if failures > lane.passed else to_pass
+    to_pass = max(gate.passes_needed - lane.passed, gate.min_rollouts - lane.graded)
+    # A lane with too few rollouts for its gate is never decided, and still runs them all.
+    return max(1, to_fail if failures > lane.passed else to_pass)
 
 
 def _new_id(lane: Lane, slot: int) -> str:

@@ -88,7 +88,7 @@ async def run_script(
         failure = f"exited {done.exit_code}" if done.exit_code else ""
         failure = f"timed out at {timeout_s:g} s" if done.timed_out else failure
     except SandboxDied:
-        await attempt.resources.backend.check()
+        await attempt.rule_out_engine(sandbox)
         failure = "ended its sandbox"
     text = f"{output.text().rstrip()}\n[{failure}]".lstrip("\n") if failure else output.text()
     return ToolCall(id=name, name=name, arguments={"command": script}, output=text, is_error=bool(failure))

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import replace
+from typing import Any
 
 from firegoat_ci.agents.protocol import Agent, Assignment, ModelAccess, Stop
 from firegoat_ci.agents.registry import harness
@@ -26,7 +27,7 @@ async def work(attempt: Attempt, sandbox: SupervisedSandbox) -> Ending:
     except CostCapReached:
         return "max_cost"
     except SandboxDied:
-        await attempt.resources.backend.check()
+        await attempt.rule_out_engine(sandbox)
         return "sandbox_wrecked"
     finally:
         if attempt.proxy:
@@ -66,7 +67,7 @@ async def _timed(attempt: Attempt, agent: Agent, message: str, metrics: Metrics)
         return time.monotonic() - meter.waited_s - origin
 
     telling = asyncio.create_task(agent.tell(message))
-    watched = [telling, proxy.stopped] if proxy else [telling]
+    watched: list[asyncio.Future[Any]] = [telling, proxy.stopped] if proxy else [telling]
     try:
         while not any(each.done() for each in watched) and (left := attempt.lane.timeout_s - used_s()) > 0:
             await asyncio.wait(watched, timeout=max(left, 0.05), return_when=asyncio.FIRST_COMPLETED)
@@ -78,6 +79,8 @@ async def _timed(attempt: Attempt, agent: Agent, message: str, metrics: Metrics)
     # Only the proxy is believed about the model's API: the agent could say anything.
     if proxy and proxy.stopped.done():
         raise proxy.stopped.result()
+    if proxy and finished:
+        proxy.require_no_outage()
     return telling.result() if finished else Stop("timeout")
 
 

@@ -17,6 +17,8 @@ T = TypeVar("T")
 ATTEMPTS = 12
 # Once a call has used them all, and until any call succeeds, the API is taken to be down.
 ATTEMPTS_WHILE_DOWN = 3
+# An API that hangs takes minutes over each attempt, off the agent's clock.
+_LONGEST_OUTAGE_S = 900
 # Both in multiples of the first delay.
 _LONGEST_DELAY = 20
 _LONGEST_RETRY_AFTER = 60
@@ -38,7 +40,8 @@ class CallFailed(Exception):
 class Backoff:
     """Shared by the whole run: when the API says that it is crowded, every call waits."""
 
-    def __init__(self, first_delay_s: float = 1) -> None:
+    def __init__(self, first_delay_s: float = 1, longest_outage_s: float = _LONGEST_OUTAGE_S) -> None:
+        self._longest_outage_s = longest_outage_s
         self._first_s = first_delay_s
         self.longest_delay_s = first_delay_s * _LONGEST_DELAY
         self._calm_at = 0.0
@@ -56,7 +59,7 @@ class Backoff:
 
         Raises `Fault` on giving up, and `BudgetSpent` or `CostCapReached` before any attempt.
         """
-        failures = 0
+        failures, began = 0, time.monotonic()
         while True:
             await self._wait_for_calm(meter)
             try:
@@ -66,7 +69,7 @@ class Backoff:
             except CallFailed as failure:
                 failures += 1
                 with meter.waiting(since=started):
-                    await asyncio.sleep(self._delay(failure, failures))
+                    await asyncio.sleep(self._delay(failure, failures, time.monotonic() - began))
             else:
                 self._down = False
                 return result
@@ -78,11 +81,11 @@ class Backoff:
                 # Spread out, so that the calls do not all come back in the same instant.
                 await asyncio.sleep(left_s + random.uniform(0, self._first_s / 4))
 
-    def _delay(self, failure: CallFailed, failures: int) -> float:
+    def _delay(self, failure: CallFailed, failures: int, outage_s: float) -> float:
         if not failure.passing:
             # A key that is being rotated is refused for a moment, so its rollout is worth another try.
             raise Fault("model", str(failure), passing=failure.status == 401) from failure
-        if failures >= (ATTEMPTS_WHILE_DOWN if self._down else ATTEMPTS):
+        if failures >= (ATTEMPTS_WHILE_DOWN if self._down or outage_s > self._longest_outage_s else ATTEMPTS):
             self._down = True
             raise Fault("model", f"{failure} (tried {failures} times)", passing=True) from failure
         delay_s = min(self._first_s * 2.0 ** (failures - 1), self.longest_delay_s) * random.uniform(0.75, 1)

@@ -57,6 +57,7 @@ class ModelProxy:
         self._keep_alive_s = keep_alive_s
         self._room = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._calls: set[asyncio.Task[Response]] = set()
+        self._retrying: dict[object, CallFailed] = {}  # by task: the last failure of a call in flight
         self._refusal: Refused | None = None  # the answer to everything, once access has ended
         self._turns = 0
         self._has_answered = False
@@ -64,6 +65,11 @@ class ModelProxy:
     def revoke(self) -> None:
         """Ends the token, and the calls in flight."""
         self._end_access(Refused(401, "This token ended with its agent."))
+
+    def require_no_outage(self) -> None:
+        """Raises `Fault` if a call is being retried: an agent that ends then has run out of patience."""
+        for failure in self._retrying.values():
+            raise Fault("model", f"The agent gave up while its call was retried. {failure}", passing=True)
 
     def claims(self, host: str) -> bool:
         return host == HOST
@@ -115,6 +121,7 @@ class ModelProxy:
 
     def _release(self, task: "asyncio.Task[Response]") -> None:
         self._calls.discard(task)
+        self._retrying.pop(task, None)
         self._room.release()
 
     def _end_access(self, refusal: Refused) -> None:
@@ -150,8 +157,12 @@ class ModelProxy:
 
         async def attempt() -> Response:
             outgoing = Request("POST", "https", HOST, 443, path, headers=headers.copy(), body=call.body)
-            with self._meter.listening(self._backoff.longest_delay_s) as heard:
-                return await self._receive(call, await onward.send(outgoing, url), heard)
+            try:
+                with self._meter.listening(self._backoff.longest_delay_s) as heard:
+                    return await self._receive(call, await onward.send(outgoing, url), heard)
+            except CallFailed as failure:
+                self._retrying[asyncio.current_task()] = failure
+                raise
 
         try:
             response = await self._backoff.run(self._meter, attempt)

@@ -11,6 +11,7 @@ import orjson
 
 Json = dict[str, Any]
 
+_DEEPEST_INPUT = 100  # orjson could not write much more into a trace
 _DELTA_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -80,9 +81,16 @@ def _events(stream: bytes) -> Iterator[Json]:
 
 
 def _tool_input(text: str) -> Json:
-    """Empty where `max_tokens` cut the call short."""
+    """Empty where `max_tokens` cut the call short, or it is nested too deeply."""
     try:
         arguments = orjson.loads(text)
     except ValueError:
         return {}
-    return arguments if isinstance(arguments, dict) else {}
+    return arguments if isinstance(arguments, dict) and not is_deeper(arguments, _DEEPEST_INPUT) else {}
+
+
+def is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    parts = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(is_deeper(part, levels - 1) for part in parts)

@@ -39,7 +39,8 @@ _CAPABILITIES = ("NET_BIND_SERVICE", "DAC_OVERRIDE", "NET_ADMIN", "SYS_RESOURCE"
 class Bubblewrap:
     name = "bubblewrap"
 
-    def __init__(self) -> None:
+    def __init__(self, note: str | None = None) -> None:
+        self.note = note
         program = shutil.which("bwrap")
         if not program:
             raise FiregoatError(
@@ -56,7 +57,7 @@ class Bubblewrap:
             else:
                 self._system.append(path)
         self._snapshots: dict[str, IO[bytes]] = {}
-        self._running: set[SupervisedSandbox] = set()
+        self._running: dict[SupervisedSandbox, subprocess.Popen[bytes]] = {}
 
     async def image(self, image: str | Dockerfile | None) -> None:
         if image is not None:
@@ -86,11 +87,11 @@ class Bubblewrap:
         _, tunnel = await asyncio.get_running_loop().create_connection(lambda: Tunnel(network), sock=ours)
 
         async def remove() -> None:
-            self._running.discard(sandbox)
-            await asyncio.to_thread(_end, process)
+            if self._running.pop(sandbox, None):
+                await asyncio.to_thread(_end, process)
 
         sandbox = SupervisedSandbox(tunnel, spec, str(process.pid), remove)
-        self._running.add(sandbox)
+        self._running[sandbox] = process
         try:
             await tunnel.start(_settings(spec))
             if spec.image:
@@ -98,7 +99,7 @@ class Bubblewrap:
                 await sandbox.pipe(restoring, source=self._snapshots[spec.image])
         except BaseException as error:
             tunnel.close()
-            self._running.discard(sandbox)
+            self._running.pop(sandbox, None)
             said = await asyncio.to_thread(_end, process)
             if isinstance(error, SandboxDied | OSError):
                 raise Fault("engine", f"bubblewrap could not start: {said or error}", passing=True) from error
@@ -121,8 +122,10 @@ class Bubblewrap:
             return None
         return name
 
-    async def check(self) -> None:
-        """There is no engine that could have failed."""
+    async def check(self, vanished: SupervisedSandbox) -> None:
+        # Nothing inside can signal bwrap itself, which passes the supervisor's end on as an exit code.
+        if (code := await asyncio.to_thread(self._running[vanished].wait)) < 0:
+            raise Fault("engine", f"The sandbox was killed from outside, by signal {-code}.", passing=True)
 
     async def close(self) -> None:
         await asyncio.gather(*(sandbox.close() for sandbox in list(self._running)))

@@ -8,6 +8,8 @@ from firegoat_ci.definitions.plan import Dockerfile
 from firegoat_ci.errors import FiregoatError
 from firegoat_ci.sandbox.protocol import Network, Spec
 from firegoat_ci.sandbox.supervised import SupervisedSandbox
+from firegoat_ci.text import one_line
+from firegoat_ci.threads import in_daemon_thread
 
 Image = str | Dockerfile | None
 
@@ -17,6 +19,7 @@ class Backend(Protocol):
 
     name: str
     machine: str  # its sandboxes' architecture, as `uname -m` says it
+    note: str | None  # for the report, where it stands in for another
 
     async def image(self, image: Image) -> str | None:
         """Pulls or builds it. Raises `UsageError` if this back end cannot use images."""
@@ -27,8 +30,8 @@ class Backend(Protocol):
     async def snapshot(self, sandbox: SupervisedSandbox) -> str | None:
         """An image of its files, kept until `close`. Null if some of them cannot be kept."""
 
-    async def check(self) -> None:
-        """Raises `Fault` if the engine is down, which would explain a dead sandbox."""
+    async def check(self, vanished: SupervisedSandbox) -> None:
+        """Raises `Fault` if it was ended from outside, and so not by what ran in it."""
 
     async def close(self) -> None:
         """Removes every sandbox and snapshot that it made."""
@@ -37,37 +40,38 @@ class Backend(Protocol):
 async def open_backend(choice: str, run_id: str, images: Collection[Image] = (None,)) -> Backend:
     """`images` are those that the run needs: only Docker can serve a run that names one."""
     if choice == "bubblewrap":
-        return _bubblewrap()
+        return await _bubblewrap()
     if choice == "docker" or any(images):
-        return _docker(run_id)
+        return await _docker(run_id)
+    docker = None
     try:
-        backend = _docker(run_id)
-        try:
-            await backend.image(None)
-        except BaseException:
-            await backend.close()
+        docker = await _docker(run_id)
+        await docker.image(None)
+        return docker
+    except BaseException as no_docker:
+        if docker:
+            await docker.close()
+        if not isinstance(no_docker, FiregoatError):
             raise
-        return backend
-    except FiregoatError as no_docker:
-        try:
-            return _bubblewrap()
-        except FiregoatError as no_bubblewrap:
-            message = (
-                f"No sandbox can be had, and agents never run without one.\n{no_docker}\n{no_bubblewrap}"
-            )
-            raise FiregoatError(message) from None
+        why = str(no_docker)
+    try:
+        # With an engine at hand, the user expects its image and not this machine's programs.
+        return await _bubblewrap(f"Bubblewrap stood in for Docker. {one_line(why, 300)}" if docker else None)
+    except FiregoatError as no_bubblewrap:
+        message = f"No sandbox can be had, and agents never run without one.\n{why}\n{no_bubblewrap}"
+        raise FiregoatError(message) from None
 
 
-def _docker(run_id: str) -> Backend:
+async def _docker(run_id: str) -> Backend:
     from firegoat_ci.sandbox.docker import Docker
 
-    return Docker(run_id)
+    return await in_daemon_thread(lambda: Docker(run_id))
 
 
-def _bubblewrap() -> Backend:
+async def _bubblewrap(note: str | None = None) -> Backend:
     from firegoat_ci.sandbox.bubblewrap import Bubblewrap
 
-    return Bubblewrap()
+    return await in_daemon_thread(lambda: Bubblewrap(note))
 
 
 class NoNetwork:

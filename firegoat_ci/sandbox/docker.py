@@ -6,19 +6,21 @@ import secrets
 import socket
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import docker
+from docker.constants import MINIMUM_DOCKER_API_VERSION
 from docker.types import LogConfig
 
 from firegoat_ci.definitions.plan import Dockerfile
 from firegoat_ci.errors import Fault, FiregoatError
 from firegoat_ci.sandbox import docker_images, runtime
 from firegoat_ci.sandbox.docker_attach import Demultiplexer, attach
+from firegoat_ci.sandbox.docker_events import outside_cause
 from firegoat_ci.sandbox.protocol import Network, SandboxDied, Spec
 from firegoat_ci.sandbox.supervised import HOSTNAME, SupervisedSandbox, supervisor_settings
 from firegoat_ci.sandbox.sweep import ENGINE_ERRORS, labels_for, remove_container, sweep
@@ -28,40 +30,59 @@ from firegoat_ci.threads import in_daemon_thread
 
 T = TypeVar("T")
 
-_THREADS = 64
+_CONNECTIONS = 64
+_GREETING_S = 20
 _MAX_REMOVALS = 16
 _START_TIMEOUT_S = 120
+# How long `close` waits for the engine. The next run's sweep takes what is left.
+_CLOSE_S, _CLOSE_AFTER_CANCEL_S = 120, 2.5
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+
+
+def _client(version: str, timeout_s: int) -> docker.DockerClient:
+    client = docker.from_env(version=version, max_pool_size=_CONNECTIONS, timeout=timeout_s)
+    # Or REQUESTS_CA_BUNDLE would take the place of the engine's own CA.
+    client.api.trust_env = False
+    return client
 
 
 class Docker:
     name = "docker"
+    note: str | None = None
 
     def __init__(self, run_id: str) -> None:
+        """Blocks until the engine answers."""
         try:
-            # Committing a large snapshot takes longer than the default minute.
-            self._client = docker.from_env(max_pool_size=_THREADS, timeout=600)
-            engine = self._client.api.version()
+            with closing(_client(MINIMUM_DOCKER_API_VERSION, _GREETING_S)) as greeter:
+                engine = greeter.api.version(api_version=False)
+            # Committing a large snapshot takes minutes.
+            self._client = _client(engine["ApiVersion"], 600)
         except ENGINE_ERRORS as error:
-            raise FiregoatError(f"No Docker engine answers: {one_line(str(error))}") from error
+            raise FiregoatError(f"No Docker engine answers: {one_line(str(error), 400)}") from error
         self._api = self._client.api
         self.machine: str = _MACHINES.get(engine["Arch"], engine["Arch"])
         self._labels = labels_for(run_id)
-        self._threads = ThreadPoolExecutor(_THREADS)
         self._volumes: dict[str, asyncio.Future[str]] = {}
         self._configs: dict[str | None, dict[str, Any]] = {}  # of images and snapshots
-        self._snapshots: list[str] = []
+        self._snapshots: dict[str, dict[str, bytes]] = {}  # with the files that a start would overwrite
+        self._committing: set[str] = set()
         self._running: set[SupervisedSandbox] = set()
         self._pending: set[asyncio.Future[Any]] = set()
-        self._swept = self._threads.submit(sweep, api=self._api)
+        self._swept: asyncio.Future[None] | None = None
 
     async def image(self, image: str | Dockerfile | None) -> str:
+        self._swept = self._swept or self._call(sweep, None, self._api)
         try:
             found = await in_daemon_thread(partial(docker_images.obtain, self._api, image))
         except ENGINE_ERRORS as error:
             raise docker_images.NoImage(f"Docker could not get an image: {one_line(str(error))}") from error
         image_id: str = found["Id"]
         self._configs[image_id] = found.get("Config") or {}
+        try:
+            # Now, so that a supervisor that cannot be had stops the run once, and not each rollout.
+            await self._mounts(Spec(), image_id)
+        except ENGINE_ERRORS as error:
+            raise FiregoatError(f"Docker could not store the supervisor: {one_line(str(error))}") from error
         return image_id
 
     async def start(self, spec: Spec, network: Network) -> SupervisedSandbox:
@@ -77,8 +98,11 @@ class Docker:
             _, tunnel = await asyncio.get_running_loop().create_connection(
                 lambda: Tunnel(network, streams), sock=await asyncio.shield(launch)
             )
+            settings = supervisor_settings(spec)
+            if image in self._snapshots:
+                settings |= {"files": self._snapshots[image], "optional_files": {}}
             async with asyncio.timeout(_START_TIMEOUT_S):
-                await tunnel.start(supervisor_settings(spec))
+                await tunnel.start(settings)
         except BaseException as error:
             if tunnel:
                 tunnel.close()
@@ -93,6 +117,8 @@ class Docker:
         async def remove() -> None:
             if sandbox in self._running:
                 self._running.remove(sandbox)
+                if name in self._committing:
+                    return  # it cannot be removed yet, and ends by itself afterwards
                 # Nobody waits for a removal, unless the engine is falling behind.
                 removal = self._call(remove_container, self._api, name)
                 if len(self._pending) > _MAX_REMOVALS + len(self._running):
@@ -106,34 +132,37 @@ class Docker:
         config = self._configs[sandbox.spec.image]
         if config.get("Volumes"):
             return None
-
-        def commit() -> str:
-            self._snapshots.append(image := self._api.commit(sandbox.name)["Id"])
-            self._configs[image] = config
-            return str(image)
-
         try:
-            return await asyncio.shield(self._call(commit))
+            # The engine empties these in each new container, though set-up may have changed them.
+            files = {path: await sandbox.read(path) for path in ("/etc/hosts", "/etc/resolv.conf")}
+            self._committing.add(sandbox.name)
+            image: str = (await in_daemon_thread(partial(self._api.commit, sandbox.name)))["Id"]
         except ENGINE_ERRORS:
+            self._committing.discard(sandbox.name)
             return None
+        self._committing.discard(sandbox.name)
+        self._snapshots[image], self._configs[image] = files, config
+        return image
 
-    async def check(self) -> None:
+    async def check(self, vanished: SupervisedSandbox) -> None:
         try:
-            await self._call(self._api.ping)
+            cause = await in_daemon_thread(partial(outside_cause, self._api, vanished.name))
         except ENGINE_ERRORS as error:
-            raise Fault(
-                "engine", f"The Docker engine failed: {one_line(str(error))}", passing=True
-            ) from error
+            cause = f"The Docker engine failed: {one_line(str(error))}"
+        if cause:
+            raise Fault("engine", cause, passing=True)
 
     async def close(self) -> None:
-        await asyncio.gather(*(sandbox.close() for sandbox in list(self._running)))
-        while self._pending:
-            await asyncio.wait(self._pending)
-        removals = [
-            self._call(partial(self._api.remove_image, image, noprune=True)) for image in self._snapshots
-        ]
-        await asyncio.gather(asyncio.wrap_future(self._swept), *removals, return_exceptions=True)
-        self._threads.shutdown(wait=False)
+        task = asyncio.current_task()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSE_AFTER_CANCEL_S if task and task.cancelling() else _CLOSE_S):
+                await asyncio.gather(*(sandbox.close() for sandbox in list(self._running)))
+                while self._pending:
+                    await asyncio.wait(self._pending)
+                remove = partial(self._api.remove_image, noprune=True)
+                await asyncio.gather(
+                    *(self._call(remove, image) for image in self._snapshots), return_exceptions=True
+                )
         self._client.close()
 
     async def _mounts(self, spec: Spec, image: str) -> list[str]:
@@ -204,7 +233,7 @@ class Docker:
         await self._call(remove_container, self._api, name)
 
     def _call(self, function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
-        return self._track(asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments))
+        return self._track(asyncio.ensure_future(in_daemon_thread(partial(function, *arguments))))
 
     def _track(self, future: "asyncio.Future[T]") -> "asyncio.Future[T]":
         self._pending.add(future)

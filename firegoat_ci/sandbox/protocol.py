@@ -25,6 +25,7 @@ class Completed:
     exit_code: int  # 128 + N after signal N
     output: str  # stdout and stderr together: the start and the end, with any gap marked
     timed_out: bool = False
+    ended_shell: bool = False  # as `exit` does, or a failure under `set -e`
 
 
 class Process(Protocol):
@@ -36,6 +37,9 @@ class Process(Protocol):
     async def write(self, data: bytes) -> None: ...
 
     def close_stdin(self) -> None: ...
+
+    def ignore_output(self) -> None:
+        """From now on it is dropped, so the process can run on with nobody reading."""
 
     async def wait(self) -> int:
         """The exit code. What it left running in the background lives on, and is not waited for."""
@@ -51,6 +55,9 @@ class Shell(Protocol):
         """On a time-out that command's processes die, and the next command gets a new shell."""
 
     async def restart(self) -> None: ...
+
+    def close(self) -> None:
+        """What it left in the background lives on, however much that prints."""
 
 
 class Network(Protocol):
@@ -135,7 +142,7 @@ class Sandbox(Protocol):
         """Makes missing folders. Raises `OSError`."""
 
     async def copy_in(self, folder: Path, destination: str) -> None:
-        """Lays a host folder's contents over `destination`. Raises `OSError`."""
+        """Lays a host folder's contents over `destination`. Raises `OSError`, or `Fault` if unreadable."""
 
     async def connect(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         """A connection to a server on the sandbox's own loopback. Raises `OSError`."""

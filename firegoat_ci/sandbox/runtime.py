@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from firegoat_ci.cache import cached_folder
+from firegoat_ci.errors import FiregoatError
 
 SOURCES = Path(__file__).with_name("inside")
 MOUNT = "/.firegoat/runtime"
@@ -26,7 +27,13 @@ def runtime_name(interpreter: str = sys.version) -> str:
 
 
 def pack_here() -> bytes:
-    return subprocess.check_output([sys.executable, "-I", str(SOURCES / "packer.py")])
+    done = subprocess.run([sys.executable, "-I", str(SOURCES / "packer.py")], capture_output=True)
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise FiregoatError(
+            f"{sys.executable} could not be packed for the sandbox, which takes `ldd`: {said}"
+        )
+    return done.stdout
 
 
 def runtime_folder(name: str, pack: Callable[[], bytes] = pack_here) -> Path:
@@ -36,7 +43,12 @@ def runtime_folder(name: str, pack: Callable[[], bytes] = pack_here) -> Path:
             archive.extraction_filter = lambda member, path: member
             archive.extractall(folder)
 
-    return cached_folder(name, fill)
+    try:
+        return cached_folder(name, fill)
+    except OSError as error:
+        raise FiregoatError(
+            f"The sandbox's supervisor could not be stored: {error}. FIREGOAT_CACHE chooses another folder."
+        ) from error
 
 
 def only_file(tar: bytes) -> bytes:

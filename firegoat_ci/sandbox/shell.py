@@ -33,7 +33,8 @@ class PipeShell:
                 if code is None:
                     # The command ended the shell, with `exit` or `exec`.
                     code = await process.wait()
-                    self._abandon(began)
+                    self.close()
+                    return Completed(code, output.text(), ended_shell=True)
         except TimeoutError:
             self._abandon(began)
             await process.gone()
@@ -47,23 +48,27 @@ class PipeShell:
     async def restart(self) -> None:
         self._abandon(time.monotonic())
 
+    def close(self) -> None:
+        if self._process:
+            self._process.release()
+            self._process = None
+
     def _abandon(self, command_began: float) -> None:
         """Servers that earlier commands left in the background are spared."""
         if self._process:
             self._process.kill_soon(self._last_pid, time.monotonic() - command_began)
-            self._process.release()
-            self._process = None
+        self.close()
 
     async def _exchange(self, process: Opened, command: str, output: Output) -> int | None:
         nonce = secrets.token_hex(12)
         # `eval` contains a syntax error, after which bash needs a blank line to know `{` again.
-        # Descriptor 9 carries the mark even if the command redirects
-        # stdout for good, and the braces keep `set -x` from echoing it. /proc/loadavg ends with the
-        # newest pid, which tells this command's processes from the next one's.
+        # Descriptor 9 carries the mark even if the command redirects stdout for good, and the braces keep
+        # `set -x` from echoing it. Models write `set -e` for one command, not for all that follow.
+        # /proc/loadavg ends with the newest pid, which tells this command's processes from the next one's.
         quoted = shlex.quote(command.replace("\0", ""))
         line = (
             f"command eval {quoted} </dev/null 9>&-\n\n"
-            "{ __status=$?; read -r __load </proc/loadavg;"
+            "{ __status=$?; set +euvx; read -r __load </proc/loadavg;"
             f' command printf \'%s %s %s\\n\' {nonce} "$__status" "${{__load##* }}" >&9; }} 2>/dev/null\n'
         )
         await process.write(line.encode(errors="replace"))

@@ -6,20 +6,27 @@ import os
 import posixpath
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from firegoat_ci.errors import Fault
 from firegoat_ci.sandbox import trust
 from firegoat_ci.sandbox.archive import archive_of
 from firegoat_ci.sandbox.output import Output
 from firegoat_ci.sandbox.protocol import TRUST_BUNDLE, Completed, SandboxDied, Spec
 from firegoat_ci.sandbox.shell import PipeShell
 from firegoat_ci.sandbox.tunnel import Opened, Tunnel
+from firegoat_ci.threads import in_daemon_thread
 
 HOSTNAME = "sandbox"
 HOME = "/root"
 _JOB_TIMEOUT_S = 300
-_SCRIPT = 'command -v bash >/dev/null && exec bash -ec "$0" bash; exec sh -ec "$0" sh'
+# A script stays off the command line, where its own `pgrep -f` or `pkill -f` would find it.
+_SCRIPT = (
+    """run='eval "unset FIREGOAT_SCRIPT; $FIREGOAT_SCRIPT"';"""
+    ' command -v bash >/dev/null && exec bash -ec "$run"; exec sh -ec "$run"'
+)
 _SHELL = "exec 9>&1; command -v bash >/dev/null && exec bash --noprofile --norc; exec sh"
 _DEFAULT_ENV = {
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
@@ -47,7 +54,8 @@ def supervisor_settings(spec: Spec) -> dict[str, Any]:
         "optional_files": dict.fromkeys(trust.COPIES if spec.trust else (), TRUST_BUNDLE),
         "default_env": _DEFAULT_ENV,
         "env": {"HOME": HOME, **(trust.VARIABLES if spec.trust else {})},
-        "rlimits": {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": limits.disk_bytes},
+        # The usual 1,024 descriptors are too few for the relay, which takes two a connection.
+        "rlimits": {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": limits.disk_bytes, "RLIMIT_NOFILE": 65536},
         "limits": (limits.memory_bytes, limits.disk_bytes, limits.processes),
     }
 
@@ -64,8 +72,9 @@ class SupervisedSandbox:
         self._remove = remove
 
     @property
-    def alive(self) -> bool:
-        return not self._tunnel.ended.done()
+    def vanished(self) -> bool:
+        """Whether it ended without our closing it."""
+        return self._tunnel.hung_up
 
     async def spawn(
         self,
@@ -92,7 +101,8 @@ class SupervisedSandbox:
         stdin: bytes = b"",
         output: Output | None = None,
     ) -> Completed:
-        process = self._spawn(["/bin/sh", "-c", _SCRIPT, script], env, None, merge_stderr=True)
+        env = {**(env or {}), "FIREGOAT_SCRIPT": script}
+        process = self._spawn(["/bin/sh", "-c", _SCRIPT], env, None, merge_stderr=True)
         output = output or Output(self.spec.redact)
         process.stdin.write(stdin)
         process.close_stdin()
@@ -123,7 +133,11 @@ class SupervisedSandbox:
         await self.pipe(process)
 
     async def copy_in(self, folder: Path, destination: str) -> None:
-        with await asyncio.to_thread(archive_of, folder) as archive:
+        try:
+            archive = await in_daemon_thread(partial(archive_of, folder))
+        except OSError as error:
+            raise Fault("setup", f"A folder could not be read for copying: {error}", passing=False) from error
+        with archive:
             await self.pipe(self._tunnel.open("unpack", (self._absolute(destination), False)), source=archive)
 
     async def copy_workspace_to(self, other: "SupervisedSandbox") -> None:
@@ -134,7 +148,7 @@ class SupervisedSandbox:
             await other.pipe(other._tunnel.open("unpack", (other.workdir, True)), source=archive)
 
     async def busy(self) -> bool:
-        """Whether any process is running in it."""
+        """Whether it holds what no snapshot keeps: a running process, or a file in shared memory."""
         return bool(await self.ask("busy", limit=100))
 
     async def connect(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:

@@ -31,6 +31,7 @@ class Tunnel(asyncio.Protocol):
         self._pipe: asyncio.Transport
         self._ready: asyncio.Future[str] = loop.create_future()
         self.breaches: list[str] = []
+        self.hung_up = False
         self.ended: asyncio.Future[str] = loop.create_future()  # with the reason
 
     async def start(self, settings: dict[str, Any]) -> None:
@@ -73,6 +74,7 @@ class Tunnel(asyncio.Protocol):
         self._pipe = transport
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self.hung_up = not self.ended.done()
         self.close("The sandbox ended.")
 
     def data_received(self, data: bytes) -> None:
@@ -190,6 +192,11 @@ class Opened:
         """Nobody will read any more. Whatever still writes is not held up."""
         self._main.abort()
         self._errors.abort()
+
+    def ignore_output(self) -> None:
+        for stream in (self._main, self._errors):
+            stream.set_protocol(asyncio.Protocol())
+            stream.resume_reading()
 
     def as_connection(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         self._errors.on_lost(None)

@@ -83,6 +83,11 @@ class RunFolder:
             (draft / name).write_bytes(content)
         draft.rename(self.rollout_path(rollout.id))
 
+    def remove_drafts(self) -> None:
+        """Of rollouts that were being written when the run was killed."""
+        for draft in self.path.glob("rollouts/.*"):
+            shutil.rmtree(draft, ignore_errors=True)
+
     def amend(self, rollout: Rollout) -> None:
         """Replaces the record alone, when a person decides a check that was pending."""
         write_atomically(self.rollout_path(rollout.id) / "rollout.json", rollout.model_dump_json(indent=2))

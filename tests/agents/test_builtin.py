@@ -22,7 +22,7 @@ async def test_it_works_asks_and_resumes_on_a_cached_history(quick_sandbox):
     script = api.steps(
         api.say("", thinking="First a folder.") + api.bash("mkdir app && cd app; X=1; seq 600"),
         api.say("Checking.") + api.bash("echo $X $PWD") + api.bash("echo no >&2; false"),
-        many,
+        many + api.bash("set -e; false"),
         "Which region?",
         lambda body: api.bash(f"echo {api.last_said(body)}"),
         "Done.",
@@ -31,7 +31,8 @@ async def test_it_works_asks_and_resumes_on_a_cached_history(quick_sandbox):
         assert await agent.tell("Build it.") == Stop("finished", "Which region?")
         assert await agent.tell("eu-west") == Stop("finished", "Done.")
     assert results(job)[1:4] == [("1 /workspace/app", False), ("no\n[Exit code 1]", True), ("", False)]
-    assert results(job)[-1] == ("eu-west", False)
+    ended = "[The shell ended with exit code 1. The next command gets a new one.]"
+    assert results(job)[-2:] == [(ended, True), ("eu-west", False)]
     assert (job.trace.turns[0].reasoning, job.trace.turns[1].text) == ("First a folder.", "Checking.")
     assert server.requests[2]["messages"][-1]["content"][1]["is_error"] is True
     # No token was written to the cache twice.
@@ -124,6 +125,13 @@ async def test_a_slow_command_is_killed_and_one_in_progress_at_a_cancel_is_trace
     (slow, _), stopped = results(job)
     assert "[Killed after 1 s." in slow
     assert stopped == ("[The agent was stopped before this call ended.]", True)
+
+
+async def test_arguments_too_deep_to_store_are_a_failed_call(quick_sandbox):
+    script = api.steps(api.call("bash", command="true", more=json.loads("[" * 200 + "]" * 200)), "Done.")
+    async with builtin_agent(quick_sandbox, script) as (agent, job, _):
+        await agent.tell("Go.")
+    assert [(call.arguments, call.is_error) for _, call in job.trace.agent_calls()] == [({}, True)]
 
 
 async def test_skills_are_listed_and_can_be_read(quick_sandbox, tmp_path):

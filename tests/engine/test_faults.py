@@ -1,17 +1,21 @@
 """Whatever goes wrong, no result is lost and no verdict bends."""
 
 import json
+import os
 import signal
+import socket
 import subprocess
 import sys
 import time
 
-from projects import lanes, rollouts, scripted, until
+from projects import Project, lanes, rollouts, scripted, until
 from sandboxes import require
-from standins.anthropic import UNAUTHORIZED, ModelServer, bash, flaky, steps
+from standins.anthropic import UNAUTHORIZED, Failure, ModelServer, bash, flaky, steps
 from standins.judge import judging, seeing
 from standins.sites import Site
+from support import FIREGOAT
 
+from firegoat_ci.definitions.plan import DEFAULT_MODEL
 from firegoat_ci.sandbox.sweep import labels_for, sweep
 
 JUDGED = {"prompt": "Print the word.", "end-goal": "The word was printed.", "rollouts": 6}
@@ -78,6 +82,55 @@ def test_ctrl_c_leaves_a_partial_report_and_nothing_running(project_on_each):
     )
     assert (project.path / "firegoat-results" / run["id"] / "report.html").exists()
     assert project.sandbox != "docker" or not containers(run["id"])
+
+
+def test_a_sandbox_killed_from_outside_is_retried_and_one_that_the_agent_wrecks_is_graded(project_on_each):
+    project, let_through = project_on_each, [0]
+    # With no descriptor to be had, the supervisor falls over.
+    wrecker = scripted("prlimit --pid 1 --nofile=0:0; sleep 500", "false")
+    project.define({"p": {**WAITER, "rollouts": 1}, "wrecker": wrecker}, concurrency=1)
+    site, visits = gatekeeper(let_through)
+    with site:
+        process = project.start("--url-map", f"gate.test={site.url}")
+        until(lambda: visits)
+        let_through[0] = 100
+        if project.sandbox == "docker":
+            (folder,) = (project.path / "firegoat-results").iterdir()
+            subprocess.run(["docker", "kill", *containers(folder.name)], check=True, capture_output=True)
+        else:
+            os.kill(int(subprocess.check_output(["pgrep", "-P", str(process.pid), "bwrap"])), signal.SIGKILL)
+        run = json.loads(process.communicate(timeout=60)[0])
+    assert [(r["fault"], r["outcome"]) for r in rollouts(run, "p")] == [("engine", None), (None, "succeeded")]
+    assert [(r["ending"], r["outcome"]) for r in rollouts(run, "wrecker")] == [
+        ("sandbox_wrecked", "goal_not_met")
+    ]
+
+
+def test_ctrl_c_is_heard_while_the_engine_does_not_answer(tmp_path):
+    project = Project(tmp_path, "docker")
+    project.define({"p": scripted("true")})
+    with socket.create_server(("127.0.0.1", 0)) as engine:
+        process = project.start(env={"DOCKER_HOST": f"tcp://127.0.0.1:{engine.getsockname()[1]}"})
+        with engine.accept()[0]:
+            process.send_signal(signal.SIGINT)
+            assert json.loads(process.communicate(timeout=15)[0])["interrupted"] == "It was cancelled."
+
+
+def test_a_resume_takes_no_other_commit_or_shard(project):
+    def commit():
+        author = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+        subprocess.run(["git", *author, "commit", "-qm.", "--allow-empty"], cwd=project.path, check=True)
+
+    project.define({"p": scripted("true", rollouts=2)})
+    subprocess.run(["git", "init", "-q"], cwd=project.path, check=True)
+    commit()
+    run = project.run("--shard", "1/2", exit_code=3)
+    draft = project.path / "firegoat-results" / run["id"] / "rollouts/.p-2-abcdef"
+    draft.mkdir()
+    assert rollouts(project.run("--resume", "latest", exit_code=3)) == rollouts(run) and not draft.exists()
+    assert "not shard 2/2" in project.command("--resume", "latest", "--shard", "2/2").stderr
+    commit()
+    assert "tested the commit" in project.command("--resume", "latest").stderr
 
 
 def test_a_sweep_takes_what_a_dead_run_left_and_spares_a_live_run():
@@ -148,6 +201,35 @@ def test_a_model_that_refuses_every_request_gives_no_verdict(project):
     assert run["lanes"][0]["graded"] == 0 and "401" in run["lanes"][0]["reason"]
     assert {r["fault"] for r in rollouts(run)} == {"model"}
     assert "given up" in run["notes"][-1]
+
+
+def test_an_agent_that_gives_up_during_an_outage_is_not_failed_for_it(project):
+    script = """
+        me=$RANDOM$RANDOM
+        printf '{"model": "%s", "max_tokens": 99, "messages": [{"role": "user", "content": "%s"}]}' \\
+            $FIREGOAT_MODEL $me | curl -sf $ANTHROPIC_BASE_URL/v1/messages -d @- -o said \\
+            -H "x-api-key: $ANTHROPIC_API_KEY" -H 'anthropic-version: 2023-06-01' &
+        until curl -s https://tries.test/$me | grep -q retried; do sleep 0.02; done
+    """
+    prompt = scripted(script, "test -s said")
+    prompt["agent"]["model"] = DEFAULT_MODEL
+    project.define({"p": prompt})
+
+    def answer(visit):
+        tries = [body for body in server.requests if body["messages"][0]["content"] == visit.path[1:]]
+        visit.reply("retried" if len(tries) > 1 else "wait")
+
+    with ModelServer(lambda body: Failure(500, "Down")) as server, Site(answer) as site:
+        env = {**server.env, "FIREGOAT_RETRY_SECONDS": "0.1"}
+        run = project.run("--url-map", f"tries.test={site.url}", exit_code=3, env=env)
+    assert ["gave up" in r["failure_reason"] for r in rollouts(run)] == [True] * 3
+
+
+def test_a_low_limit_on_open_files_fails_no_rollout(project):
+    project.define({"p": scripted("sleep 0.2", rollouts=16)}, concurrency=16)
+    command = ["prlimit", "--nofile=24:", FIREGOAT, "run", "--json", "--sandbox", require("bubblewrap")]
+    run = json.loads(subprocess.run(command, cwd=project.path, capture_output=True).stdout)
+    assert [r["outcome"] for r in rollouts(run)] == ["succeeded"] * 16
 
 
 def test_a_spent_budget_leaves_slots_open_and_max_cost_is_the_agents_doing(project):

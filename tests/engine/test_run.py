@@ -85,7 +85,7 @@ def test_setup_runs_once_unless_a_snapshot_would_lose_something(project):
         return scripted("test ! -e mine; touch mine", "grep pass made", setup=setup, rollouts=3, **keys)
 
     serving = lane("server", "sleep 500 &")
-    serving["end-goal"] = {"run": "grep -qa sleep /proc/*/cmdline"}
+    serving["end-goal"] = {"run": "grep -qa ^sleep /proc/*/cmdline"}
     project.define({"once": lane("once"), "server": serving, "never": lane("never", snapshot=False)})
     with site:
         run = project.run("--url-map", f"count.test={site.url}")
@@ -117,10 +117,14 @@ def test_a_time_out_is_graded_and_not_green(project):
 
 
 def test_early_stopping_decides_a_broken_lane_with_a_fifth_of_its_rollouts(project):
-    project.define({"broken": scripted("true", "false")}, gate={"min-pass-rate": "90%", "min-rollouts": 50})
+    project.define(
+        {"broken": scripted("true", "false", rollouts=50)}, gate={"min-pass-rate": "90%", "min-rollouts": 50}
+    )
     (lane,) = project.run("--early-stop", exit_code=1)["lanes"]
     assert lane["stopped_early"] and lane["planned"] == 50
     assert 6 <= lane["graded"] <= 10
+    too_few = project.run("--early-stop", "--rollouts", "3", "--concurrency", "1", exit_code=3)
+    assert len(rollouts(too_few)) == 3
 
 
 def test_every_rollout_is_fresh_and_shards_add_up(project):

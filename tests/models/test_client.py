@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from standins import anthropic as api
 
 from firegoat_ci.errors import BudgetSpent, CostCapReached, Fault, UsageError
-from firegoat_ci.models.backoff import ATTEMPTS, ATTEMPTS_WHILE_DOWN
+from firegoat_ci.models.backoff import ATTEMPTS, ATTEMPTS_WHILE_DOWN, Backoff, CallFailed
 from firegoat_ci.models.budget import Budget
 from firegoat_ci.models.client import ContextFull, Models
 
@@ -111,6 +111,14 @@ async def test_an_api_that_is_down_is_given_up_on_sooner_until_it_is_back(meter)
             assert raised.value.passing
         for _ in range(2):
             assert (await models.reply(meter, **HELLO))["stop_reason"] == "end_turn"
+
+
+async def test_a_long_outage_is_given_up_on_before_all_attempts_are_used(meter):
+    async def hung():
+        raise CallFailed("Nothing came.")
+
+    with pytest.raises(Fault, match=f"tried {ATTEMPTS_WHILE_DOWN} times"):
+        await Backoff(0.001, longest_outage_s=0).run(meter, hung)
 
 
 async def test_a_refused_connection_is_a_passing_fault(meter):

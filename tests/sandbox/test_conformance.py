@@ -3,14 +3,19 @@
 import asyncio
 import hashlib
 import os
+import resource
+from dataclasses import replace
+from pathlib import Path
 
+import certifi
 import pytest
 
 from firegoat_ci.cache import cached_folder
 from firegoat_ci.definitions.plan import Limits
+from firegoat_ci.errors import Fault
 from firegoat_ci.sandbox import workspace
 from firegoat_ci.sandbox.choose import NoNetwork
-from firegoat_ci.sandbox.protocol import SandboxDied, SharedFolder, Spec
+from firegoat_ci.sandbox.protocol import TRUST_BUNDLE, Completed, SandboxDied, SharedFolder, Spec
 
 
 async def out(sandbox, script, **options):
@@ -31,6 +36,8 @@ async def test_commands_give_results(sandbox):
     failed = await sandbox.run("echo oops >&2; (exit 3); echo unreached", timeout_s=60)
     assert (failed.exit_code, failed.output) == (3, "oops\n")
     assert (await sandbox.run("kill -9 $$", timeout_s=60)).exit_code == 137
+
+    assert await out(sandbox, "grep -sal 'only-in-thi[s]' /proc/*/cmdline | wc -l # only-in-this") == "0"
 
     missing = await sandbox.spawn(["no-such-program"])
     assert await missing.wait() == 127
@@ -80,10 +87,42 @@ async def test_the_shell_keeps_its_state(sandbox):
     late = await shell.run("(setsid sleep 704 &); echo begun; sleep 704", 1)
     assert late.timed_out and late.output == "begun\n"
     assert (await running(sandbox, "703"), await running(sandbox, "704")) == ("1", "0")
-    assert await run("exit 5") == (5, "")
+    assert await run("set -eux") == (0, "")
+    assert await run("false; echo on$UNSET") == (0, "on\n")
+    assert await shell.run("exit 5", 60) == Completed(5, "", ended_shell=True)
     assert await run("exec >/dev/null; echo hidden") == (0, "")
     await shell.restart()
     assert await run("pwd") == (0, "/workspace\n")
+
+
+async def test_a_server_is_not_held_up_by_output_that_nobody_reads(quick_sandbox):
+    server = "(until test -f go; do sleep 0.02; done; head -c 9000000 /dev/zero; touch %s) &"
+    shell = quick_sandbox.shell()
+    await shell.run(server % "one", 60)
+    shell.close()
+    harness = await quick_sandbox.spawn(["sh", "-c", server % "two" + " cat"])
+    harness.ignore_output()
+    await out(quick_sandbox, "touch go; until test -f one -a -f two; do sleep 0.02; done")
+
+
+async def test_connections_past_the_limit_wait_their_turn(start_sandbox):
+    class Network(NoNetwork):
+        def accept(self, connection, address, port):
+            connection.set_protocol(asyncio.Protocol())
+            connection.write(b"x")
+
+    client = """
+import socket
+every = [socket.create_connection(("11.9.9.9", 80)) for _ in range(700)]
+print(sum(len(each.recv(1)) + (each.close() or 0) for each in every))
+"""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
+    try:
+        sandbox = await start_sandbox(Network())
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    assert await out(sandbox, "python3", stdin=client.encode()) == "700"
 
 
 async def test_files(sandbox, tmp_path):
@@ -107,6 +146,9 @@ async def test_files(sandbox, tmp_path):
         await out(sandbox, "cat check.sh data.txt tests/t.py deep/a.txt") == "check.shdata.txttests/t.pyone"
     )
     assert await out(sandbox, "test ! -e .git; test ! -e outside; ls /tmp") == ""
+    # The host's trouble must not pass for a workspace that the agent spoilt.
+    with pytest.raises(Fault):
+        await sandbox.copy_in(tmp_path / "absent", ".")
 
 
 async def test_the_diff_shows_what_changed(sandbox):
@@ -128,12 +170,16 @@ async def test_snapshots_copies_and_shared_folders(backend, tmp_path_factory):
     shared = SharedFolder(
         "test-tools-1", cached_folder("test-tools-1", lambda f: (f / "t").write_text("tool"))
     )
-    first = await backend.start(Spec(shared=[shared]), NoNetwork())
-    await out(first, "echo a > a; echo b > ~/b; echo c > /etc/c")
+    spec = Spec(shared=[shared], trust=Path(certifi.where()).read_bytes())
+    first = await backend.start(spec, NoNetwork())
+    ours = f"/etc/hosts /etc/resolv.conf {TRUST_BUNDLE}"
+    await out(first, f"echo a > a; echo b > ~/b; echo c > /etc/c; echo '# mine' | tee -a {ours}")
     assert not await first.busy()
     snapshot = await backend.snapshot(first)
-    await out(first, "rm a; echo later > later")
-    second = await backend.start(Spec(image=snapshot, shared=[shared]), NoNetwork())
+    await out(first, "rm a; echo later > later; touch /dev/shm/lost")
+    assert await first.busy()
+    second = await backend.start(replace(spec, image=snapshot), NoNetwork())
+    assert await out(second, f"cat {ours} | grep -c '# mine'") == "3"
     assert await out(second, f"ls; cat ~/b /etc/c {shared.inside}/t") == "a\nb\nc\ntool"
     assert (await second.run(f"touch {shared.inside}/t", timeout_s=60)).exit_code
     await first.copy_workspace_to(second)

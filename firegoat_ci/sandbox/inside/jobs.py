@@ -31,8 +31,8 @@ def write(path: str) -> None:
 
 
 def busy() -> None:
-    """Prints something if any other process is running."""
-    _output(b"busy" if set(processes.others()) - {os.getpid()} else b"")
+    """Prints something if any other process is running, or shared memory holds a file."""
+    _output(b"busy" if set(processes.others()) - {os.getpid()} or os.listdir("/dev/shm") else b"")
 
 
 def pack(folder: str) -> None:

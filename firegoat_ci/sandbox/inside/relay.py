@@ -17,10 +17,14 @@ class Relay:
         self._askers: dict[int, tuple[str, int]] = {}
         self._last_query = 0
         self._tcp, self._dns = _bound(_socket.SOCK_STREAM), _bound(_socket.SOCK_DGRAM)
-        self._tcp.listen(1024)
+        self._tcp.listen(4096)
         self._netfilter = netlink.capture(self._tcp.getsockname()[1], self._dns.getsockname()[1])
-        loop.watch(self._tcp.fileno(), select.EPOLLIN, self._accept)
         loop.watch(self._dns.fileno(), select.EPOLLIN, self._ask)
+
+    def admit(self) -> None:
+        """Past the limit, connections wait in the kernel's queue until others end."""
+        room = len(self._loop.channels) < frames.MAX_CONNECTIONS
+        self._loop.watch(self._tcp.fileno(), select.EPOLLIN if room else 0, self._accept)
 
     def answer(self, query: int, reply: bytes) -> None:
         if (asker := self._askers.pop(query, None)) and reply:
@@ -34,9 +38,6 @@ class Relay:
             connection = _socket.socket(fileno=self._tcp._accept()[0])  # type: ignore[attr-defined]
             destination = connection.getsockopt(_socket.SOL_IP, _ORIGINAL_DESTINATION, 16)[2:8]
         except OSError:
-            return
-        if len(self._loop.channels) >= frames.MAX_CONNECTIONS:
-            connection.close()
             return
         # Streams that start here are even, and those that start outside are odd.
         self._last_stream += 2

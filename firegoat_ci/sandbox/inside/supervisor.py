@@ -22,6 +22,7 @@ class Supervisor:
         self._loop = Loop()
         self._decoder = frames.Decoder(max_payload=64 << 20)
         self._streams: dict[int, int] = {}  # by pid
+        self._relay: relay.Relay | None = None
         self._watchdog: watchdog.Watchdog | None = None
         self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -34,6 +35,8 @@ class Supervisor:
         self._loop.watch(self._child_ended, select.EPOLLIN, self._reap)
         next_check = time.monotonic() + watchdog.INTERVAL_S
         while True:
+            if self._relay:
+                self._relay.admit()
             self._loop.turn(watchdog.INTERVAL_S)
             if time.monotonic() >= next_check:
                 self._check_limits()
@@ -50,7 +53,7 @@ class Supervisor:
             os._exit(0)
         for kind, stream, payload in self._decoder.feed(data):
             channel = self._loop.channels.get(stream)
-            if kind == frames.DNS:
+            if kind == frames.DNS and self._relay:
                 self._relay.answer(stream, payload)
             elif kind == frames.START:
                 self._start(marshal.loads(payload))
@@ -75,8 +78,7 @@ class Supervisor:
             self._relay = relay.Relay(self._loop)
             _write_files(settings["files"], settings["optional_files"])
             os.makedirs(settings["workdir"], exist_ok=True)
-            for name, limit in settings["rlimits"].items():
-                resource.setrlimit(getattr(resource, name), (limit, limit))
+            _set_limits(settings["rlimits"])
             privileges.lock_down()
         except (OSError, ValueError) as error:
             self._loop.send(frames.START, 0, str(error).encode())
@@ -126,6 +128,14 @@ class Supervisor:
             for channel in map(self._loop.channels.get, (stream, stream + 2)):
                 if isinstance(channel, Pipes):
                     channel.process_ended()
+
+
+def _set_limits(limits: dict[str, int]) -> None:
+    """None can be raised past the host's own."""
+    for name, wanted in limits.items():
+        ceiling = resource.getrlimit(getattr(resource, name))[1]
+        limit = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
+        resource.setrlimit(getattr(resource, name), (limit, limit))
 
 
 def _write_files(files: dict[str, bytes], optional: dict[str, bytes | str]) -> None:
