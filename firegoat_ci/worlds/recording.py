@@ -79,9 +79,10 @@ def in_bulk() -> Iterator[None]:
     try:
         yield
     finally:
-        if collecting:
+        if not gc.get_freeze_count():  # the server's own freeze must last
             gc.freeze()  # these two move them to the oldest generation, with no walk
             gc.unfreeze()
+        if collecting:
             gc.enable()
 
 
