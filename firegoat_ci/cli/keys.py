@@ -44,7 +44,7 @@ def create(org: str, name: str, data: Path, as_json: bool) -> None:
     key_id, token = accounts.create_key(Database(data), org, one_line(name, 100) or "key")
     click.echo(json.dumps({"id": key_id, "organization": org, "key": token}) if as_json else token)
     if not as_json:
-        click.echo(f"That is {key_id}, of the organisation {org}. It is shown only this once.", err=True)
+        click.echo(f"That is {key_id} of {org}, for the server in {data}. It is shown only once.", err=True)
 
 
 @command.command("list")

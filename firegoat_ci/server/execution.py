@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from sqlite3 import Row
@@ -45,7 +46,9 @@ class Execution(Listener):
     def recover(self) -> None:
         """For a run that a dead process left running. If its rollout was stored, that stands."""
         db, run_id = self._caller.db, self._row["id"]
-        stored = next((each for each in self._folder.rollouts() if each.id == run_id), None)
+        stored = None
+        with suppress(UsageError):  # a damaged file must not keep the worker from starting
+            stored = next((each for each in self._folder.rollouts() if each.id == run_id), None)
         with db.transaction():
             if stored and stored.status == "completed":
                 queue.settle(db, stored)

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from firegoat_ci.errors import FiregoatError, UsageError
 from firegoat_ci.gateway.hosts import as_address, authority_of
+from firegoat_ci.models.providers import KEY_VARIABLES
 from firegoat_ci.server import accounts
 from firegoat_ci.server.client import KEY_VARIABLE
 from firegoat_ci.server.settings import Settings
@@ -51,6 +52,8 @@ def serve(settings: Settings, environ: Mapping[str, str], say: Callable[[str], N
             )
             if prompts:
                 say(f"  File  {settings.config}, with {count(len(prompts), 'prompt')}")
+            if not environ.get(KEY_VARIABLES["anthropic"], "").strip():
+                say(f"\n{KEY_VARIABLES['anthropic']} is not set, so only prompts that need no judge can run.")
             if about_key:
                 say(f"\n{about_key}")
             if not is_local and not url.startswith("https://"):

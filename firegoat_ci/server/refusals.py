@@ -21,7 +21,7 @@ _API_NAMES = {
     "url-map": "urlMap",
 }
 _PLACE = re.compile(
-    r"(?:prompts\.[^\s.]+(?:\.(?:scenarios|competitors)\.[^\s.]+)?\.?)?(\S*): (.*)", re.DOTALL
+    r"(?:prompts\.[\w-]+(?:\.(?:scenarios|competitors)\.[\w-]+)?\.?|(?=\S+: ))(.*?): (.*)", re.DOTALL
 )
 
 

@@ -74,7 +74,6 @@ async def _stops_within(stopping: asyncio.Event, seconds: float) -> bool:
 
 def main() -> None:
     settings = Settings.model_validate_json(sys.stdin.buffer.readline())
-    os.nice(5)  # on a busy machine, polling goes first
     # The worker of a server that was killed may still be clearing up.
     with FileLock(settings.data / "worker.lock"):
         loop = VettingLoop()

@@ -109,7 +109,7 @@ def test_every_flow(server, api, preview, page):
     expect(page.get_by_text("Against competitors")).to_be_visible()
     page.goto(f"{server.url}/prompt.html?id={prompt['id']}")
     press(page, "Archive Rival")
-    expect(page.get_by_text("Archived")).to_be_visible()
+    expect(page.get_by_text("Archived", exact=True)).to_be_visible()
     press(page, "Edit")
     fill(page, Title="Send a message")
     press(page, "Save")

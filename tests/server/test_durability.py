@@ -4,6 +4,8 @@ import re
 import shutil
 import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -114,3 +116,9 @@ def test_a_database_of_the_first_version_opens(tmp_path, quick_backend_name):
     with closing(sqlite3.connect(tmp_path / "newer/server.db")) as db:
         db.execute("PRAGMA user_version = 1000")
     assert "newer Firegoat CI" in firegoat("keys", "list", "--data", "newer", cwd=tmp_path).stderr
+
+
+def test_without_the_extra_it_says_what_to_install(tmp_path):
+    code = "import sys; sys.modules['fastapi'] = None; from firegoat_ci.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", code, "serve"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 3 and "pip install 'firegoat-ci[server]'" in done.stderr

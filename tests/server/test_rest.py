@@ -137,6 +137,7 @@ def test_a_failed_set_up_is_ungraded_and_each_retry_is_a_run(api):
         ({"checks": {"a": {"run": "true", "files": "/etc"}}}, "checks.a.files: Unknown field."),
         ({"checks": {"a": {"run": "true", "env": ["HOME"]}}}, "checks.a.env: Unknown field."),
         ({"checks": {"a": {"request": "FETCH a b"}}}, "checks.a: 'FETCH a b' is not `METHOD host/path`"),
+        ({"checks": {"a b": "Fine."}}, "checks.a b: 'a b' cannot be an id."),
         ({"env": ["HOME"]}, "env:"),
         ({"env": {"A": {"env": "HOME"}}}, "env.A.env: Unknown field."),
         ({"harnessModel": {"harness": "builtin", "skills": ["/etc"]}}, "harnessModel.skills: Unknown field."),
@@ -152,7 +153,8 @@ def test_a_failed_set_up_is_ungraded_and_each_retry_is_a_run(api):
 )
 def test_a_bad_prompt_is_refused_whole(paused, fields, said):
     with paused.new_org() as api:
-        assert said in api.refusal(400, "POST", "/prompts", scripted() | fields)
+        error = api.refusal(400, "POST", "/prompts", scripted() | fields)
+        assert said in error and "prompts." not in error
         assert api.ok("GET", "/prompts") == api.ok("GET", "/runs") == []
 
 
