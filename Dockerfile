@@ -21,7 +21,8 @@ RUN set -e; \
     mkdir firegoat_ci.dist-info; \
     sed -n 's/^version = "\(.*\)"/Name: firegoat-ci\nVersion: \1/p' /pyproject.toml >firegoat_ci.dist-info/METADATA; \
     chmod +x /entrypoint.py /firegoat_ci/github/post.py; \
-    $python -I -c "import firegoat_ci.models.messages_api, anthropic.resources.messages, genai_prices.data" & models=$!; \
+    $python -I -c "import anthropic.resources.messages, genai_prices.data, httpcore2, h2.connection" & models=$!; \
     $python -I -c "from firegoat_ci.github import action, recovery; import firegoat_ci.engine.run, \
-firegoat_ci.gateway.upstream, firegoat_ci.sandbox.docker, firegoat_ci.urlmap.preflight, filelock, pathspec"; \
+firegoat_ci.gateway.connection, firegoat_ci.gateway.lookups, firegoat_ci.gateway.upstream, firegoat_ci.judge.checklist, \
+firegoat_ci.sandbox.docker, firegoat_ci.urlmap.preflight, dns.asyncresolver, filelock, pathspec"; \
     wait $models; wait $git

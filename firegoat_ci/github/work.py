@@ -122,8 +122,8 @@ def _refuse_browser_checks(plan: Plan) -> None:
     if lanes:
         raise UsageError(
             f"The Action's image has no browser, and {lanes[0].id} has a `browser` check. Name the other "
-            "prompts in the input `prompts`, and give this one a `run:` step of its own: "
-            f"`pipx run --spec 'firegoat-ci[browser]' firegoat-ci run {lanes[0].id}`."
+            "prompts in the input `prompts`. Give this one a `run:` step that installs firegoat-ci[browser] "
+            f"and calls `firegoat-ci run {lanes[0].id}`."
         )
 
 

@@ -115,6 +115,17 @@ class RunnerJob:
         self.git("commit", "--quiet", "--message=Test")
         self.sha = self.git("rev-parse", "HEAD")
 
+    @staticmethod
+    def definitions(script="true", *, url_map=None, top=(), **prompt):
+        hello = {"prompt": "Say hello.", "agent": {"harness": "command", "run": script}, "rollouts": 1}
+        hello |= {"end-goal": {"run": "test ! -e failed"}, "default-checks": False, **prompt}
+        return {"prompts": {"hello": hello}, **({"url-map": url_map} if url_map else {}), **dict(top)}
+
+    def define(self, *arguments, **options):
+        self.check_out(
+            {"firegoat-ci.yml": self.definitions(*arguments, **options), "site/index.html": "Hello"}
+        )
+
     def host_repository(self):
         """Where GITHUB_SERVER_URL leads git, with no network."""
         remote = self.root / "temp" / f"{REPOSITORY}.git"

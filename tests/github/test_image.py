@@ -13,7 +13,6 @@ import docker
 import pytest
 from filelock import FileLock
 from harnesses.scenario import Scenario
-from standins.anthropic import KEY, ModelServer, bash, steps
 from standins.github import GitHub
 from support import ROOT, SHARED
 
@@ -64,17 +63,11 @@ def containers_of(engine, run_id):
     return engine.api.containers(all=True, filters={"label": f"firegoat-ci.run={run_id}"})
 
 
-@pytest.fixture
-def model():
-    with ModelServer(steps(bash("curl -fsS https://docs.acme.com/ > page"), "Done.")) as server:
-        yield server
-
-
-def test_a_pull_request_from_event_to_verdict(engine, job, github, site, model):
+def test_a_pull_request_from_event_to_verdict(engine, job, github, site):
     definitions = {
         "url-map": {"docs.acme.com": {"headers": {"x-bypass": {"env": "BYPASS"}}}},
         "prompts": {
-            "reads": prompt("", "grep 'the preview' page", rollouts=2, agent={"harness": "builtin"}),
+            "reads": prompt("curl -fsS https://docs.acme.com/ > page", "grep 'the preview' page", rollouts=2),
             "breaks": prompt(
                 "true", f"{HOSTILE}; echo $ACME; false", env=["ACME"], rollouts=20, concurrency=1
             ),
@@ -88,8 +81,7 @@ def test_a_pull_request_from_event_to_verdict(engine, job, github, site, model):
     example = SHARED / "data/github/events/pull_request.synchronize.json"
     job.prepare(
         payload=json.loads(example.read_text()) if example.exists() else None,
-        env={"ACME": SECRET, "BYPASS": "bypass-0123456789", "ANTHROPIC_BASE_URL": model.url},
-        anthropic_api_key=KEY,
+        env={"ACME": SECRET, "BYPASS": "bypass-0123456789"},
         inside=True,
         url_map=f"docs.acme.com={site}",
     )
@@ -106,7 +98,6 @@ def test_a_pull_request_from_event_to_verdict(engine, job, github, site, model):
     run = json.loads((results / "run.json").read_text())
     assert (run["sandbox"], run["id"]) == ("docker", step.outputs["run-id"])
     assert step.outputs | {"verdict": "failed", "pass-rate": "0.6666"} == step.outputs
-    assert float(step.outputs["cost"]) == pytest.approx(run["cost_usd"], abs=1e-4) and run["cost_usd"] > 0
     assert {"junit.xml", "report.html", "summary.md"} <= {path.name for path in results.iterdir()}
     assert {path.stat().st_uid for path in (results.parent, *results.parent.rglob("*"))} == {OWNER}
     assert "docs.acme.com" in github.comment and "docs.acme.com" in step.summary
@@ -126,8 +117,10 @@ def test_both_vendors_binaries_run_from_inside_the_container(engine, job, github
         assert step.code == 0, step.log
         scenario.verify(job.workspace / "firegoat-results")
     assert list(github.states().values()) == ["success"] * 3
-    # actions/upload-artifact refuses these characters, and the lanes' ids hold a colon.
     results = job.workspace / step.outputs["results-path"]
+    cost = json.loads((results / "run.json").read_text())["cost_usd"]
+    assert float(step.outputs["cost"]) == pytest.approx(cost, abs=1e-4) and cost > 0
+    # actions/upload-artifact refuses these characters, and the lanes' ids hold a colon.
     assert not [path for path in results.rglob("*") if re.search('[":<>|*?]', path.name)]
 
 
