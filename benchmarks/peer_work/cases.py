@@ -121,7 +121,7 @@ def scale(field: Field) -> Iterator[str]:
     # A peer would need well over five minutes for 1,000.
     sizes = [(runner, size) for runner in field.ours for size in (100, 1000)]
     yield from _head("Tool", "Rollouts", "Time", "Each", "Peak memory")
-    for runner, size in [*sizes, *((peer, 64) for peer in field.peers)]:
+    for runner, size in [*sizes, *((peer, 100) for peer in field.peers)]:
         work = Work(rollouts=field.count(size), concurrency=32)
         measure = run(runner, work)[0]
         times = f"{measure.seconds:.1f} s", f"{measure.seconds / work.rollouts * 1000:,.0f} ms"
