@@ -23,7 +23,9 @@ def cached_folder(name: str, fill: Callable[[Path], None]) -> Path:
         return folder
     from filelock import FileLock
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    if not folder.parent.is_dir():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        folder.parent.chmod(0o755)
     with FileLock(folder.with_name(f".{name}.lock")):
         if not folder.is_dir():
             draft = folder.with_name(f".{name}.draft")

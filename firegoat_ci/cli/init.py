@@ -29,7 +29,8 @@ def command(config: Path) -> None:
     click.echo(
         f"\nNext:\n  1. Describe a real task with your product in {config}.\n"
         "  2. See what it would run and cost: firegoat-ci run --dry-run\n"
-        "  3. Set ANTHROPIC_API_KEY, here and as a secret of the repository, then: firegoat-ci run"
+        "  3. Set ANTHROPIC_API_KEY, here and as a secret of the repository, then: firegoat-ci run\n"
+        "  4. To block merges, require the status `firegoat` in the branch's rules."
     )
 
 

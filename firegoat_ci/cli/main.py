@@ -63,6 +63,16 @@ class LazyGroup(click.Group):
         except FiregoatError as error:
             click.echo(str(error), err=True)
             ctx.exit(error.exit_code)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        # Both would exit with 1, which says that a gate failed.
+        except (KeyboardInterrupt, click.Abort):
+            click.echo("\nCancelled.", err=True)
+        except Exception:
+            import traceback
+
+            click.echo(f"{traceback.format_exc()}Firegoat CI failed, which is a bug.", err=True)
+        raise click.exceptions.Exit(FiregoatError.exit_code)
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -14,7 +14,7 @@ from firegoat_ci.cli import options
 if TYPE_CHECKING:
     from firegoat_ci.definitions.plan import Plan
     from firegoat_ci.definitions.planning import Choices
-    from firegoat_ci.gateway.handler import Handler
+    from firegoat_ci.engine.options import Observer
     from firegoat_ci.records.run import Run, Source
     from firegoat_ci.store.results import RunFolder
 
@@ -101,7 +101,7 @@ def choices_from(ids: Sequence[str], flags: Flags) -> "Choices":
 
 
 def carry_out(
-    plan: "Plan", flags: Flags, handlers: Sequence["Handler"] = (), environ: Mapping[str, str] = os.environ
+    plan: "Plan", flags: Flags, observers: Sequence["Observer"] = (), environ: Mapping[str, str] = os.environ
 ) -> tuple["Run", "RunFolder"]:
     """With --dry-run it shows the plan and exits."""
     if flags.get("dry_run"):
@@ -120,7 +120,7 @@ def carry_out(
     }
     settings = RunOptions(source=_source(), **given)
     with Progress() as progress:
-        return run_until_signal(lambda cancel: execute(plan, settings, progress, cancel, environ, handlers))
+        return run_until_signal(lambda cancel: execute(plan, settings, progress, cancel, environ, observers))
 
 
 def _source() -> "Source":
@@ -147,18 +147,12 @@ def command(ids: tuple[str, ...], config: Path, due: bool, history: Path, **flag
     ID is a prompt, or prompt/scenario. With none, every active prompt runs.
     """
     from firegoat_ci.cli.finish import finish
+    from firegoat_ci.cli.remember import remember
     from firegoat_ci.definitions.load import load
     from firegoat_ci.definitions.planning import make_plan
-    from firegoat_ci.errors import FiregoatError
     from firegoat_ci.store.history import History
 
     plan = make_plan(load(config), choices_from(ids, flags), None if flags["dry_run"] else os.environ)
-    past = History(history)
-    run, folder = carry_out(past.due(plan) if due else plan, flags)
-    try:
-        run.baselines = past.baselines(run)
-        if run.lanes:
-            past.record(run, overridden=bool(flags["url_map"]))
-    except FiregoatError as error:
-        run.notes.append(str(error))
+    run, folder = carry_out(History(history).due(plan) if due else plan, flags)
+    remember(run, history, overridden=bool(flags["url_map"]))
     finish(run, folder, flags["as_json"])

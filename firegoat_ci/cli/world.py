@@ -1,6 +1,5 @@
 """`firegoat-ci world`."""
 
-import asyncio
 import json
 import os
 from collections import Counter
@@ -19,7 +18,6 @@ from firegoat_ci.text import count, one_line, plain
 
 if TYPE_CHECKING:
     from firegoat_ci.definitions.plan import Lane, Plan
-    from firegoat_ci.gateway.handler import Handler
     from firegoat_ci.worlds.recording import Captured
 
 _hosts = click.option("--host", "hosts", multiple=True, help="Keep only this host; `*` matches anything.")
@@ -51,9 +49,7 @@ def record(name: str, ids: tuple[str, ...], hosts: tuple[str, ...], afresh: bool
     folder = _folder(name, flags["config"])
     plan = _live_plan(folder, ids, flags)
     recorder = Recorder()
-    # The recorder must come before the url-map, to see mapped hosts under their production names.
-    mapped = _url_map(plan)
-    run, results = carry_out(replace(plan, url_map={}), flags, handlers=[recorder, *mapped])
+    run, results = carry_out(plan, flags, observers=[recorder])
     write_reports(run, results)
     passed = sum(lane.passed for lane in run.lanes)
     tried = count(sum(len(lane.rollouts) for lane in run.lanes), "rollout")
@@ -62,7 +58,8 @@ def record(name: str, ids: tuple[str, ...], hosts: tuple[str, ...], afresh: bool
         raise FiregoatError("The run did not finish, so the world is unchanged.")
     if not recorder.exchanges:
         raise FiregoatError("The rollouts made no request that could be recorded, so the world is unchanged.")
-    _store(folder, recorder.exchanges, hosts, afresh, Counter(), plan.secrets, plan.redact, flags["as_json"])
+    secrets = {**plan.secrets, **recorder.secrets}
+    _store(folder, recorder.exchanges, hosts, afresh, Counter(), secrets, plan.redact, flags["as_json"])
 
 
 @command.command("import")
@@ -209,30 +206,6 @@ def _unsealed(lane: "Lane") -> "Lane":
     ]
     fingerprint = f"{lane.fingerprint}-live" if lane.world else lane.fingerprint
     return replace(lane, world=None, checks=tuple(checks), fingerprint=fingerprint)
-
-
-def _url_map(plan: "Plan") -> list["Handler"]:
-    from firegoat_ci.gateway.gateway import Gateway
-    from firegoat_ci.redaction import Redactor
-    from firegoat_ci.urlmap.handler import UrlMap
-    from firegoat_ci.urlmap.preflight import preflight
-
-    targets = {host: target for host, target in plan.url_map.items() if target.url or target.directory}
-    if not targets:
-        return []
-    url_map = UrlMap(targets, plan.values)
-
-    async def check() -> None:
-        gateway = Gateway(plan.network)
-        try:
-            await preflight(url_map, gateway)
-        except FiregoatError as error:
-            raise FiregoatError(Redactor(plan.secrets, plan.redact).text(str(error))) from None
-        finally:
-            await gateway.close()
-
-    asyncio.run(check())
-    return [url_map]
 
 
 def _store(

@@ -54,12 +54,14 @@ class Attempt:
     def add_secrets(self, secrets: Mapping[str, str]) -> None:
         self.env |= secrets
         self.redactor = self.redactor.with_secrets(secrets)
+        for observer in self.resources.observers:
+            observer.hide(secrets)
 
     def open_session(self) -> Session:
-        handlers: list[Handler | None] = [self.proxy]
+        handlers: list[Handler | None] = [self.proxy, *self.resources.observers]
         if not self.lane.competitor:
             handlers += self.resources.product_handlers
-        handlers += [self.world, *self.resources.last_handlers]
+        handlers.append(self.world)
         watched = [check.host for check in self.lane.checks if isinstance(check, RequestCheck)]
         session = self.resources.gateway.session(
             [handler for handler in handlers if handler],

@@ -1,9 +1,12 @@
 """How a front asks the engine for a run, and hears how it goes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
+from firegoat_ci.definitions.plan import NetworkPolicy
+from firegoat_ci.gateway.handler import Handler
 from firegoat_ci.records.rollout import Rollout
 from firegoat_ci.records.run import Run, Source
 
@@ -19,8 +22,15 @@ class RunOptions:
     resume: str | None = None  # a run's id under `out`, or its folder
     run_id: str | None = None  # for a front that must know it beforehand
     source: Source = field(default_factory=Source)
-    # What `localhost` means in a url-map, where that is not this process's own loopback.
-    localhost: str | None = None
+    # The url-map's URLs that a stranger chose, each with the policy that its addresses must pass.
+    untrusted: Mapping[str, NetworkPolicy] = field(default_factory=dict)
+
+
+class Observer(Handler, Protocol):
+    """Comes ahead of the url-map in every rollout's chain, so it sees hosts by their production names."""
+
+    def hide(self, secrets: Mapping[str, str]) -> None:
+        """Is told the secrets that `before-each` made for a rollout."""
 
 
 class Listener:

@@ -11,9 +11,6 @@ from firegoat_ci.redaction import Redactor
 def outline(plan: Plan, options: RunOptions, run_id: str, redactor: Redactor) -> Run:
     previews = [Preview(host=host, target=_shown(target, redactor)) for host, target in plan.url_map.items()]
     in_production = {preview.host for preview in previews if preview.target is None}
-    notes = [
-        f"Production was tested for {host}: no deployment applies here." for host in sorted(in_production)
-    ]
     return Run(
         id=run_id,
         digest=plan.digest,
@@ -23,7 +20,7 @@ def outline(plan: Plan, options: RunOptions, run_id: str, redactor: Redactor) ->
         judge_model=plan.judge_model,
         early_stop=options.early_stop,
         previews=previews,
-        notes=[*plan.notes, *notes],
+        notes=list(plan.notes),
         skipped=list(plan.skipped),
         lanes=[_lane(lane, in_production, redactor) for lane in plan.lanes],
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from firegoat_ci.agents.registry import harness
 from firegoat_ci.definitions.plan import BrowserCheck, Lane, Plan
-from firegoat_ci.engine.options import Listener, RunOptions
+from firegoat_ci.engine.options import Listener, Observer, RunOptions
 from firegoat_ci.errors import DefinitionError, Fault, FiregoatError, Problem, UsageError
 from firegoat_ci.gateway.gateway import Gateway
 from firegoat_ci.gateway.handler import Handler
@@ -34,7 +34,7 @@ class Resources:
     models: Models
     budget: Budget
     redactor: Redactor
-    last_handlers: Sequence[Handler]
+    observers: Sequence[Observer]
     product_handlers: list[Handler] = field(default_factory=list)  # the url-map and the packages
     package_names: list[str] = field(default_factory=list)
     images: dict[Image, str | None] = field(default_factory=dict)
@@ -49,21 +49,23 @@ async def gather_resources(
     run_id: str,
     budget: Budget,
     environ: Mapping[str, str],
-    handlers: Sequence[Handler],
+    observers: Sequence[Observer],
     listener: Listener,
 ) -> AsyncIterator[Resources]:
     async with AsyncExitStack() as stack:
         models = Models(environ)
         stack.push_async_callback(models.close)
-        _require_models(plan, models)
-        gateway = Gateway(plan.network, localhost=options.localhost)
+        require_models(plan, models)
+        if any(map(_uses_judge_model, plan.lanes)):
+            models.warm()
+        gateway = Gateway(plan.network, untrusted=options.untrusted)
         stack.push_async_callback(gateway.close)
         images = {lane.image for lane in plan.lanes}
         async with _said_if_slow(listener, "Preparing the sandbox's image. The first time takes a minute."):
             backend = await open_backend(options.sandbox, run_id, images)
             stack.push_async_callback(backend.close)
             redactor = Redactor({**plan.secrets, **models.secrets}, plan.redact)
-            resources = Resources(plan, backend, gateway, models, budget, redactor, handlers)
+            resources = Resources(plan, backend, gateway, models, budget, redactor, observers)
             resources.images = {image: await backend.image(image) for image in images}
         await _add_product(resources)
         _add_worlds(resources)
@@ -84,10 +86,11 @@ def _uses_judge_model(lane: Lane) -> bool:
     return needs_model(lane.checks) or can_ask or bool(lane.competitor and lane.competitor.rewrite)
 
 
-def _require_models(plan: Plan, models: Models) -> None:
+def require_models(plan: Plan, models: Models) -> None:
+    """Raises for a missing key, price or browser."""
     capped = {lane.agent.model for lane in plan.lanes if lane.max_cost_usd is not None}
     used = {lane.agent.model for lane in plan.lanes if lane.agent.model}
-    if judged := any(map(_uses_judge_model, plan.lanes)):
+    if any(map(_uses_judge_model, plan.lanes)):
         used.add(plan.judge_model)
     problems = []
     for provider in sorted({provider_of(model) for model in used}):
@@ -107,8 +110,6 @@ def _require_models(plan: Plan, models: Models) -> None:
         require_browser()
     if problems:
         raise DefinitionError([Problem(problem) for problem in problems])
-    if judged:
-        models.warm()
 
 
 async def _add_product(resources: Resources) -> None:
@@ -138,10 +139,13 @@ async def _add_product(resources: Resources) -> None:
 
 
 def _add_worlds(resources: Resources) -> None:
-    for path in {lane.world.path for lane in resources.plan.lanes if lane.world}:
-        from firegoat_ci.worlds.world import World
+    for lane in resources.plan.lanes:
+        if lane.world:
+            from firegoat_ci.worlds.world import World
 
-        resources.worlds[path] = World.load(path)
+            if lane.world.path not in resources.worlds:
+                resources.worlds[lane.world.path] = World.load(lane.world.path)
+            resources.worlds[lane.world.path].require(lane.checks)
 
 
 @asynccontextmanager

@@ -8,13 +8,12 @@ from dataclasses import replace
 
 from firegoat_ci.definitions.plan import Plan
 from firegoat_ci.engine.competitors import reworded
-from firegoat_ci.engine.options import Listener, RunOptions
+from firegoat_ci.engine.options import Listener, Observer, RunOptions
 from firegoat_ci.engine.outline import outline
 from firegoat_ci.engine.resources import gather_resources
 from firegoat_ci.engine.scheduler import Scheduler
 from firegoat_ci.errors import BudgetSpent, FiregoatError, UsageError
 from firegoat_ci.gates.tally import tally
-from firegoat_ci.gateway.handler import Handler
 from firegoat_ci.models.budget import Budget
 from firegoat_ci.records.base import now
 from firegoat_ci.records.rollout import Rollout
@@ -29,9 +28,9 @@ async def execute(
     listener: Listener | None = None,
     cancel: asyncio.Event | None = None,
     environ: Mapping[str, str] = os.environ,
-    handlers: Sequence[Handler] = (),
+    observers: Sequence[Observer] = (),
 ) -> tuple[Run, RunFolder]:
-    """Setting `cancel` ends it with a partial run. `handlers` join the end of each rollout's chain."""
+    """Setting `cancel` ends it with a partial run."""
     _allow_many_descriptors()
     run, folder = _begin(plan, options)
     # A resumed run has only what is left of the budget.
@@ -42,7 +41,7 @@ async def execute(
 
     async def roll_out() -> None:
         heard = listener or Listener()
-        async with gather_resources(plan, options, run.id, budget, environ, handlers, heard) as resources:
+        async with gather_resources(plan, options, run.id, budget, environ, observers, heard) as resources:
             lanes = [await reworded(lane, resources, folder) for lane in plan.lanes]
             resources.plan = replace(plan, lanes=tuple(lanes))
             for lane, result in zip(lanes, run.lanes, strict=True):

@@ -11,7 +11,7 @@ from firegoat_ci.engine.options import Listener
 from firegoat_ci.engine.resources import Resources
 from firegoat_ci.engine.rollout import run_rollout
 from firegoat_ci.engine.setup import LaneSetup
-from firegoat_ci.gates.tally import tally_lane
+from firegoat_ci.gates.tally import gate_slots, tally_lane
 from firegoat_ci.records.rollout import Rollout
 from firegoat_ci.records.run import LaneResult, Run
 from firegoat_ci.store.results import RunFolder
@@ -122,7 +122,7 @@ def _useful(lane: LaneResult) -> int:
     if lane.verdict != "insufficient":
         return 0
     failures, gate = lane.graded - lane.passed, lane.gate
-    to_fail = lane.planned - gate.passes_needed + 1 - failures
+    to_fail = gate_slots(gate, lane.planned) - gate.passes_needed + 1 - failures
     to_pass = max(gate.passes_needed - lane.passed, gate.min_rollouts - lane.graded)
     # A lane with too few rollouts for its gate is never decided, and still runs them all.
     return max(1, to_fail if failures > lane.passed else to_pass)

@@ -48,9 +48,8 @@ class LaneSetup:
                 self._call = attempt.trace.turns[-1].calls[0]
             raise
         # A snapshot holds neither a running process nor what set-up did to this rollout's world.
-        changed_world = any(
-            e.route == "world" and e.method not in ("GET", "HEAD") for e in attempt.session.log
-        )
+        # Even a GET can use up an injected fault, or the first of several replies.
+        changed_world = any(exchange.route == "world" for exchange in attempt.session.log)
         if attempt.lane.slots > 1 and not changed_world and not await sandbox.busy():
             self.snapshot = await attempt.resources.backend.snapshot(sandbox)
         self._in_every_rollout = not self.snapshot

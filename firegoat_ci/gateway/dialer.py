@@ -11,6 +11,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 from firegoat_ci.definitions.plan import NetworkPolicy
+from firegoat_ci.definitions.values import is_loopback
 from firegoat_ci.gateway.hosts import DEFAULT_PORTS, as_address, authority_of
 from firegoat_ci.gateway.http1_reader import Reader
 from firegoat_ci.gateway.names import Names
@@ -40,12 +41,9 @@ def place_of(url: str) -> Place:
 
 
 class Dialer:
-    def __init__(
-        self, names: Names, bundle: str, localhost: str | None, untrusted: Mapping[str, NetworkPolicy]
-    ) -> None:
+    def __init__(self, names: Names, bundle: str, untrusted: Mapping[str, NetworkPolicy]) -> None:
         self._names = names
         self._bundle = bundle
-        self._localhost = localhost
         self._proxies = getproxies_environment()
         self._guards = {place_of(url): Egress(policy, sealed=False) for url, policy in untrusted.items()}
         self._speaks_http2: dict[Place, bool] = {}
@@ -85,8 +83,6 @@ class Dialer:
             raise OSError("it leads to an address or port that this target may not use") from None
 
     async def _find(self, host: str) -> tuple[str, ...]:
-        if self._localhost and _is_local(host):
-            host = self._localhost
         return tuple(await self._names.addresses("localhost" if host.endswith(".localhost") else host))
 
     async def _connect(self, addresses: tuple[str, ...], port: int) -> Wire:
@@ -111,7 +107,7 @@ class Dialer:
 
     def _proxy_for(self, place: Place) -> SplitResult | None:
         url = self._proxies.get("https") if place.tls or place.port == 443 else None
-        if not url or _is_local(place.host) or proxy_bypass_environment(place.host, self._proxies):
+        if not url or is_loopback(place.host) or proxy_bypass_environment(place.host, self._proxies):
             return None
         if not all(map(is_public, place.addresses or ())):
             return None
@@ -146,10 +142,6 @@ def dialable(hosts: tuple[str, ...]) -> tuple[str, ...]:
     if real := tuple(host for host in hosts if not (as_address(host) and is_stand_in(host))):
         return real
     raise OSError("its address is one of those that stand in for names inside a sandbox")
-
-
-def _is_local(host: str) -> bool:
-    return host in ("localhost", "127.0.0.1", "::1", "0.0.0.0") or host.endswith(".localhost")
 
 
 def basic_login(url: SplitResult) -> str | None:

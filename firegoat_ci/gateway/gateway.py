@@ -42,12 +42,11 @@ class Gateway:
         self,
         policy: NetworkPolicy,
         *,
-        localhost: str | None = None,
         resolver: Resolver | None = None,
         silence_s: float = 300,
         untrusted: Mapping[str, NetworkPolicy] = {},
     ) -> None:
-        """`localhost` is where that name leads in a target's URL. `silence_s` bounds waits for a server.
+        """`silence_s` bounds waits for a server.
 
         `untrusted` holds the URLs of targets that a stranger chose, each with the policy that must allow
         its addresses whenever it is dialled.
@@ -58,7 +57,6 @@ class Gateway:
         self._bundle = _callers_bundle()
         self.trust = Path(self._bundle).read_bytes().rstrip() + b"\n" + self.authority.pem
         self.sessions: set[Session] = set()
-        self._localhost = localhost
         self._silence_s = silence_s
         self._untrusted = untrusted
 
@@ -66,7 +64,7 @@ class Gateway:
     def _dialer(self) -> "Dialer":
         from firegoat_ci.gateway.dialer import Dialer
 
-        return Dialer(self.names, self._bundle, self._localhost, self._untrusted)
+        return Dialer(self.names, self._bundle, self._untrusted)
 
     def new_upstream(self) -> "Upstream":
         from firegoat_ci.gateway.upstream import Upstream

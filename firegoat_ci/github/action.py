@@ -104,7 +104,8 @@ class Action:
             if work.inputs.merge:
                 return work.merge()
             self.plan, changes = work.plan()
-            if work.inputs.due:
+            # A change is tested whatever ran before it.
+            if work.inputs.due and not self.subject.proposed:
                 self.plan = self.history.due(self.plan)
             plan = work.prepare(self.plan, changes)
         return asyncio.run(work.execute(plan, self.author.run_id, self.cancel))

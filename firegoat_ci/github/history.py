@@ -30,7 +30,7 @@ class JobHistory:
 
     def record(self, run: Run, subject: Subject) -> None:
         job = self._job
-        released = job.event == "release" or (run.release and job.ref.startswith("refs/tags/"))
+        released = job.event == "release" or run.release
         on_default = subject.branch is not None and subject.branch == job.default_branch
         if subject.proposed or not run.lanes or not (released or on_default):
             return

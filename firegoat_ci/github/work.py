@@ -8,6 +8,7 @@ from firegoat_ci.definitions.load import load
 from firegoat_ci.definitions.plan import BrowserCheck, Plan, Secret
 from firegoat_ci.definitions.planning import Choices, make_plan, paths_match
 from firegoat_ci.engine.options import RunOptions
+from firegoat_ci.engine.resources import require_models
 from firegoat_ci.errors import UsageError
 from firegoat_ci.github import workspace
 from firegoat_ci.github.api import Api
@@ -20,6 +21,7 @@ from firegoat_ci.github.job import Job
 from firegoat_ci.github.previews import Previews, concerns_us
 from firegoat_ci.github.progress import JobLog
 from firegoat_ci.github.runner import Runner
+from firegoat_ci.models.client import Models
 from firegoat_ci.records.run import Run, Source
 from firegoat_ci.store.results import RunFolder
 
@@ -54,6 +56,7 @@ class Work:
         if not plan.lanes:
             return plan
         _refuse_browser_checks(plan)
+        require_models(plan, Models(os.environ))
         workspace.require_builds_of(self.subject.commit, plan, self.inputs.config, self.job)
         needed = [
             host

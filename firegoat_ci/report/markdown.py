@@ -79,6 +79,7 @@ class _Comment:
         self.bad = [lane for lane in lanes if wording.needs_attention(lane)]
         self.good = [lane for lane in lanes if not wording.needs_attention(lane)]
         self.causes = findings.causes(self.bad)
+        self.warnings = [prose(line, 400) for line in findings.warnings(run)]
 
     def head(self) -> str:
         facts = [prose(part) for part in wording.totals(self.run)] if self.run.lanes else []
@@ -96,6 +97,9 @@ class _Comment:
             yield "> [!NOTE]\n> " + "\n>\n> ".join(self.notes[: max(detail.lines, 3)])
         yield from self.lanes(detail)
         yield from self.explanations(detail)
+        if self.bad:
+            # A preview that went down, or a blocked host, may be the real cause.
+            yield _bullets([f"⚠️ {line}" for line in self.warnings], detail.lines)
         reach = [self.reach(item) for item in sorted(findings.reach(self.run), key=lambda x: x.reached)]
         yield "<br>".join(reach[:3])
         yield _fold(count(len(reach) - 3, "more target"), _bullets(reach[3:], detail.lines))
@@ -192,7 +196,7 @@ class _Comment:
         for line in list(findings.missing_baselines(run))[: detail.lines]:
             yield f"<sub>{prose(line, 600)}</sub>"
         sections = {
-            "Warnings": [prose(line, 400) for line in findings.warnings(run)],
+            "Warnings": [] if self.bad else self.warnings,
             "Recommendations": [
                 f"{prose(title)} ({count(number, 'rollout')})"
                 for title, number in findings.recommendations(run)[:10]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 
+from firegoat_ci.gates.tally import gate_slots
 from firegoat_ci.records.run import Baseline, Change, Gate, LaneResult, Run
 from firegoat_ci.text import count, one_line
 
@@ -92,7 +93,8 @@ def baseline_line(baseline: Baseline) -> str:
     return f"Within noise of {against}."
 
 
-def gate_text(gate: Gate, slots: int) -> str:
+def gate_text(gate: Gate, planned: int) -> str:
+    slots = gate_slots(gate, planned)
     if not gate.blocking:
         return "not gated"
     rule = "" if gate.rule == "observed" else f", {gate.rule}"
@@ -165,7 +167,7 @@ def lane_line(lane: LaneResult) -> str:
     else:
         parts = ["Nothing graded"]
     if lane.gate.blocking:
-        parts.append(f"needs {lane.gate.passes_needed} of {lane.planned}")
+        parts.append(f"needs {lane.gate.passes_needed} of {gate_slots(lane.gate, lane.planned)}")
     return ", ".join(parts + caveats(lane))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 
 from firegoat_ci.gateway.handler import Onward, Request, Response
 from firegoat_ci.records.network import Exchange
@@ -25,6 +25,11 @@ class Recorder:
 
     def __init__(self) -> None:
         self.exchanges: list[Captured] = []
+        self.secrets: dict[str, str] = {}  # of single rollouts, to be taken out before storage
+
+    def hide(self, secrets: Mapping[str, str]) -> None:
+        for name, value in secrets.items():
+            self.secrets[f"{name}_{len(self.secrets) + 1}"] = value
 
     def claims(self, host: str) -> bool:
         return True

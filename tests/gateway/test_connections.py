@@ -281,7 +281,7 @@ async def test_a_clients_connection_is_kept_and_only_safe_requests_are_repeated(
         assert [seen.method for seen in site.requests].count("POST") == 1
 
 
-async def test_localhost_and_https_proxy_decide_where_a_target_is_dialled(open_gateway, monkeypatch):
+async def test_https_proxy_applies_to_every_target_but_a_local_one(open_gateway, monkeypatch):
     def tunnel(visit):
         with socket.create_connection(("127.0.0.1", far.port)) as server:
             visit.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
@@ -292,11 +292,11 @@ async def test_localhost_and_https_proxy_decide_where_a_target_is_dialled(open_g
 
     with Site(tls="localhost") as near, Site(tls="pr-1.dev") as far, Site(tunnel) as proxy:
         monkeypatch.setenv("HTTPS_PROXY", f"http://me:pw@runner.internal:{proxy.port}")
-        gateway = open_gateway({"runner.internal": LOOPBACK}, localhost="runner.internal")
+        gateway = open_gateway({"runner.internal": LOOPBACK})
         session = gateway.session([url_map({"a.acme.com": near.url, "b.acme.com": "https://pr-1.dev"})])
         async with client_for(gateway, session) as client:
             assert (await client.get("https://a.acme.com")).text == "ok"
-            assert gateway.names.resolver.asked == ["runner.internal"] and proxy.requests == []
+            assert gateway.names.resolver.asked == ["localhost"] and proxy.requests == []
             assert (await client.get("https://b.acme.com")).text == "ok"
         seen = proxy.requests[-1]
         assert (seen.target, seen.headers["Proxy-Authorization"]) == ("pr-1.dev:443", "Basic bWU6cHc=")

@@ -132,7 +132,8 @@ def test_a_schedule_runs_what_is_due_and_a_pull_request_only_reads_the_history(j
     recorded = job.git("rev-parse", "firegoat-history", cwd=remote)
     again = job.run("schedule", due="true", history="true")
     assert (again.code, again.outputs["pass-rate"]) == (0, "")
-    pull = job.run(history="true")
+    pull = job.run(history="true", due="true")
+    assert pull.outputs["pass-rate"] == "1"
     run = json.loads((job.workspace / pull.outputs["results-path"] / "run.json").read_text())
     assert "hello" in run["baselines"] and run["early_stop"]
     assert job.git("rev-parse", "firegoat-history", cwd=remote) == recorded
