@@ -161,7 +161,8 @@ def _report(request: Request) -> Response:
 def _prompt(caller: Caller, asked: Asked) -> Context:
     prompt = prompts.get_prompt(caller, asked.get("id", ""))
     family = prompts.list_sub_prompts(caller, prompt.id)
-    recent = [run for each in (prompt, *family) for run in runs.list_runs(caller, each.id, _RUNS_A_PAGE)]
+    enough = {each.id: _RUNS_A_PAGE + each.runs_per_eval for each in (prompt, *family)}
+    recent = [run for name, limit in enough.items() for run in runs.list_runs(caller, name, limit)]
     recent.sort(key=lambda run: run.created_at, reverse=True)
     under_way = {run.eval_id for run in recent if not run.finished_at}
     return {

@@ -20,7 +20,7 @@ from firegoat_ci.server import queue
 from firegoat_ci.server.jobs import Job, definitions_of, plan_of
 from firegoat_ci.server.refusals import Refusal, of_problems
 from firegoat_ci.server.state import Caller, State
-from firegoat_ci.server.targets import Destination, VettingLoop
+from firegoat_ci.server.targets import untrusted
 from firegoat_ci.store.results import RunFolder
 
 _INTERRUPTED = "The server stopped while this run was in progress."
@@ -60,9 +60,9 @@ class Execution(Listener):
                     db, run_id, f"{_INTERRUPTED} That happened {RETRIES + 1} times, so it is given up."
                 )
 
-    async def run(self, loop: VettingLoop) -> None:
+    async def run(self) -> None:
         try:
-            reason = await self._execute(loop)
+            reason = await self._execute()
         except DefinitionError as error:
             reason = str(of_problems(error.problems))
         except (FiregoatError, Refusal) as error:
@@ -79,7 +79,7 @@ class Execution(Listener):
                     reason = _INTERRUPTED
                 queue.fail(self._caller.db, self._open, self._redactor.text(reason))
 
-    async def _execute(self, loop: VettingLoop) -> str:
+    async def _execute(self) -> str:
         """Why the run is still open, if it is."""
         state, db = self._caller.state, self._caller.db
         sealed = db.all("SELECT sealed FROM evals WHERE id = ?", self._row["eval"])[0]["sealed"]
@@ -95,12 +95,10 @@ class Execution(Listener):
             run_id=self._row["id"],
             sandbox=state.settings.sandbox,
             shard=(self._row["slot"] % slots + 1, slots),
+            untrusted=untrusted(job.url_map, state.settings),
         )
         environ = {name: value for name, value in state.environ.items() if name.startswith(_MODEL_SETTINGS)}
-        async with loop.vetting(
-            [Destination(url, state.settings.allow_target) for url in job.url_map.values()]
-        ):
-            run, _ = await execute(plan, options, self, self._stopping, environ)
+        run, _ = await execute(plan, options, self, self._stopping, environ)
         self._charge(run)
         return f"The run's budget of ${run.budget_usd:g} was spent." if run.budget_usd is not None else ""
 

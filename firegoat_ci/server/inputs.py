@@ -114,6 +114,12 @@ class CompetitorCreate(Task):
 class PromptCreate(PromptUpdate):
     """`text` and `endGoal` are required, except in a scenario."""
 
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"text": "Use https://docs.acme.com to send a message.", "endGoal": "It was sent."}]
+        }
+    )
+
     parent_prompt_id: Name | None = about("Makes it a scenario of that prompt.")
     scenarios: list[PromptUpdate] = Field(default=[], max_length=MOST_PER_PROMPT)
     competitors: list[CompetitorCreate] = Field(default=[], max_length=MOST_PER_PROMPT)

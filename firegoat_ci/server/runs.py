@@ -3,16 +3,16 @@
 from sqlite3 import Row
 
 from firegoat_ci.definitions.plan import Lane
-from firegoat_ci.errors import DefinitionError, UsageError
+from firegoat_ci.errors import DefinitionError
 from firegoat_ci.records.rollout import Rollout
 from firegoat_ci.records.trace import Turn
 from firegoat_ci.server import catalog, holdings, queue
 from firegoat_ci.server.inputs import EvalRequest, RunRequest
 from firegoat_ci.server.jobs import Job, definitions_of, plan_of
 from firegoat_ci.server.outputs import Report, ReportSummary, Run, RunStarted, RunStatus, Step, Trace
-from firegoat_ci.server.refusals import Refusal, invalid, not_found, of_problems
+from firegoat_ci.server.refusals import Refusal, not_found, of_problems
 from firegoat_ci.server.state import Caller
-from firegoat_ci.server.targets import Destination
+from firegoat_ci.server.targets import refuse_if_private, untrusted
 from firegoat_ci.text import clip
 
 _TIMELINE_TEXT = 600
@@ -54,12 +54,10 @@ def _jobs(prompt: catalog.Entry, request: RunRequest) -> list[tuple[Job, Lane]]:
         job.harness, job.model = request.harness_model.harness, request.harness_model.model
     try:
         lanes = plan_of(job, definitions_of(job, settings), None).lanes
-        for url in job.url_map.values():
-            Destination(url, settings.allow_target).vet_as_written()
     except DefinitionError as error:
         raise of_problems(error.problems) from None
-    except UsageError as error:
-        raise invalid("urlMap", str(error)) from None
+    for url, policy in untrusted(job.url_map, settings).items():
+        refuse_if_private(url, policy)
     for lane in lanes:
         holdings.require_known_model(prompt.caller, lane.agent.model)
     return [(job.model_copy(update={"agent": index}), lane) for index, lane in enumerate(lanes)]

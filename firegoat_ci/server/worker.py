@@ -19,15 +19,14 @@ from firegoat_ci.server import cadence, queue, results
 from firegoat_ci.server.execution import Execution, scratch_root
 from firegoat_ci.server.settings import Settings
 from firegoat_ci.server.state import Caller, State
-from firegoat_ci.server.targets import VettingLoop
 
 _POLL_S = 0.05
 _SUM_UP_S = 0.5
 _CADENCE_S = 60
 
 
-async def work(state: State, loop: VettingLoop) -> None:
-    stopping = asyncio.Event()
+async def work(state: State) -> None:
+    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
 
     def stop() -> None:
         loop.remove_reader(sys.stdin)
@@ -49,7 +48,7 @@ async def work(state: State, loop: VettingLoop) -> None:
         )
         while not await _stops_within(stopping, _POLL_S):
             while len(in_progress) < state.settings.concurrency and (claimed := queue.claim(state.db)):
-                in_progress.add(task := group.create_task(Execution(state, claimed, stopping).run(loop)))
+                in_progress.add(task := group.create_task(Execution(state, claimed, stopping).run()))
                 task.add_done_callback(in_progress.discard)
 
 
@@ -76,9 +75,7 @@ def main() -> None:
     settings = Settings.model_validate_json(sys.stdin.buffer.readline())
     # The worker of a server that was killed may still be clearing up.
     with FileLock(settings.data / "worker.lock"):
-        loop = VettingLoop()
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            runner.run(work(State(settings, os.environ), loop))
+        asyncio.run(work(State(settings, os.environ)))
 
 
 if __name__ == "__main__":

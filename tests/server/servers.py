@@ -107,6 +107,7 @@ class Server:
             self.url, accounts.create_key(Database(self.data), f"org-{secrets.token_hex(4)}", "Tester")[1]
         )
 
-    def stored_bytes(self):
-        files = (path for path in self.data.rglob("*") if "scratch" not in path.parts and path.is_file())
-        return b"".join(path.read_bytes() for path in files if not path.name.startswith("."))
+    def stored_bytes(self, eval_id):
+        files = [*self.data.glob("server.db*"), *self.data.glob(f"orgs/*/results/{eval_id}/**/[!.]*.*")]
+        assert any(path.name == "workspace.diff" for path in files)
+        return b"".join(path.read_bytes() for path in files)

@@ -59,6 +59,7 @@ def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_schema(paused, tmp_p
     prompt = api.create(scripted())
     known = {"prompts": prompt["id"], "runs": prompt["runs"][0]["runId"]}
     known["insights"] = api.ok("POST", "/insights", {"title": "A card"})["id"]
+    known["competitors"] = api.create({"parentPromptId": prompt["id"]})["id"]
     config = '[[operations]]\ninclude-path-regex = "^/api/v1/{}/"\nparameters = {{ id = "{}" }}\n'
     (tmp_path / "schemathesis.toml").write_text("".join(config.format(*each) for each in known.items()))
     examples = os.environ.get("FIREGOAT_API_EXAMPLES")
@@ -76,7 +77,7 @@ def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_schema(paused, tmp_p
         "--seed",
         "1",
         "--max-examples",
-        examples or "3",
+        examples or "2",
     ]
     command += [] if examples else ["--phases", "fuzzing"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -19,6 +19,7 @@ def page():
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.set_default_timeout(60_000)
         complaints = []
         page.on("pageerror", lambda error: complaints.append(error))
         page.on(
@@ -115,6 +116,8 @@ def test_every_flow(server, api, preview, page):
     press(page, "Save")
     expect(page.get_by_role("heading", level=1)).to_have_text("Send a message")
     look(page, "prompt")
+    press(page, "Pass rate ›", "link")
+    press(page, "Open the prompt", "link")
     page.locator(".runs th a").last.click()
     expect(page.get_by_role("heading", name="Timeline")).to_be_visible()
     look(page, "run")

@@ -44,6 +44,9 @@ def test_no_run_is_lost_however_the_server_ends(tmp_path, quick_backend_name, pr
         server.kill(with_worker=False)
         server.start()
         interrupted |= until(four_are_running)
+        assert server.stop() == 0
+        server.start()
+        interrupted |= until(four_are_running)
         os.kill(server.worker, signal.SIGKILL)
         until(four_are_running)
         preview.open.set()
@@ -54,7 +57,7 @@ def test_no_run_is_lost_however_the_server_ends(tmp_path, quick_backend_name, pr
                 assert run["status"] == "failed" and "server stopped" in run["failureReason"]
                 run = server.api.ended(run["retriedAs"])
             assert run["outcome"] == "succeeded"
-        assert len(server.api.ok("GET", "/runs", limit=200)) == 50 + 12
+        assert len(server.api.ok("GET", "/runs", limit=200)) == 50 + 16
         assert server.api.get(f"{server.url}/report.html", params={"id": run["evalId"]}).is_success
         whole = json.loads((server.data / "orgs/1/results" / run["evalId"] / "run.json").read_text())
         assert (whole["verdict"], whole["lanes"][0]["passed"]) == ("passed", 50)

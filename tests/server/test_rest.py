@@ -77,7 +77,7 @@ def test_secrets_are_write_only_encrypted_and_redacted(server, api):
     said = "".join(api.get(path).text for path in paths)
     assert "OWN=[secret:OWN]" in said and "SHARED=[secret:SHARED]" in said
     assert api.get(f"{server.url}/report.html", params={"id": run["evalId"]}).is_success
-    stored = server.stored_bytes()
+    stored = server.stored_bytes(run["evalId"])
     for secret in (own, shared, key, api.key, server.api.key, server.env["ANTHROPIC_API_KEY"]):
         assert secret not in said and secret.encode() not in stored
 
