@@ -77,9 +77,11 @@ class Redactor:
         return self._atom(value)
 
     def artifacts(self, artifacts: Artifacts) -> Artifacts:
-        trace = artifacts.trace.model_copy(deep=True)
+        trace = artifacts.trace.model_copy()
         trace.harness_version = self._atom(trace.harness_version)
+        trace.turns = [turn.model_copy() for turn in trace.turns]
         for turn in trace.turns:
+            turn.calls = [call.model_copy() for call in turn.calls]
             turn.text, turn.reasoning = self.text(turn.text), self.text(turn.reasoning)
             for call in turn.calls:
                 call.id, call.name = self._atom(call.id), self._atom(call.name)
@@ -89,7 +91,7 @@ class Redactor:
 
     def rollout(self, rollout: Rollout) -> Rollout:
         """A copy with its free text redacted."""
-        copy = rollout.model_copy(deep=True)
+        copy = Rollout.model_validate(rollout.model_dump())  # quicker than a deep copy
         copy.cause, copy.failure_reason = self.value(copy.cause), self.value(copy.failure_reason)
         copy.warnings = self.value(copy.warnings)
         for check in copy.checks:

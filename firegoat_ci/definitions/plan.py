@@ -39,8 +39,19 @@ class JudgeCheck(Check):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Apart:
+    """A check's own sandbox, which gets nothing of the agent's but the `carried` paths."""
+
+    image: "str | Dockerfile"
+    workdir: str
+    limits: "Limits"
+    carried: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunCheck(Check):
     kind = "run"
+    apart: Apart | None = None
     files: Path | None = None  # a folder whose contents are laid over the workspace first
     env: Env | None = None  # if set, even empty, it runs in a fresh sandbox on a copy of the workspace
     timeout_s: float = 300

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from firegoat_ci.agents.registry import harness
-from firegoat_ci.definitions.plan import Lane, RequestCheck
+from firegoat_ci.definitions.plan import Apart, Lane, RequestCheck
 from firegoat_ci.engine.resources import Resources
 from firegoat_ci.gateway.gateway import Session
 from firegoat_ci.gateway.handler import Handler
@@ -73,13 +73,14 @@ class Attempt:
         return session
 
     async def start_sandbox(
-        self, snapshot: str | None = None, session: Session | None = None
+        self, snapshot: str | None = None, session: Session | None = None, apart: Apart | None = None
     ) -> SupervisedSandbox:
         resources, lane = self.resources, self.lane
+        place = apart or lane
         spec = Spec(
-            image=snapshot or resources.images[lane.image],
-            workdir=lane.workdir,
-            limits=lane.limits,
+            image=snapshot or resources.images[place.image],
+            workdir=place.workdir,
+            limits=place.limits,
             shared=resources.shared[lane.id],
             trust=resources.gateway.trust,
             # Late-bound: `before-each` adds secrets after the sandbox has started.

@@ -33,13 +33,14 @@ async def _in_fresh_sandbox(
     attempt: Attempt, check: RunCheck, sandbox: SupervisedSandbox, setup: LaneSetup
 ) -> CheckResult:
     """Its own secrets go where nothing that the agent left running can read them."""
-    fresh = await setup.another(attempt)
+    apart = check.apart
+    fresh = await (attempt.start_sandbox(apart=apart) if apart else setup.another(attempt))
     try:
-        await sandbox.copy_workspace_to(fresh)
+        await (sandbox.carry_to(fresh, apart.carried) if apart else sandbox.copy_workspace_to(fresh))
     except (OSError, SandboxDied) as error:
         result = result_of(check, "fail", f"The workspace could not be copied as the agent left it.\n{error}")
     else:
-        env = attempt.env | attempt.resources.plan.values(check.env or {})
+        env = ({} if apart else attempt.env) | attempt.resources.plan.values(check.env or {})
         result = await run_check(check, fresh, env, attempt.trace)
     await attempt.rule_out_engine(fresh)
     await fresh.close()

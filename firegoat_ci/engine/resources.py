@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from firegoat_ci.agents.registry import harness
-from firegoat_ci.definitions.plan import BrowserCheck, Lane, Plan
+from firegoat_ci.definitions.plan import BrowserCheck, Lane, Plan, RunCheck
 from firegoat_ci.engine.options import Listener, Observer, RunOptions
 from firegoat_ci.errors import DefinitionError, Fault, FiregoatError, Problem, UsageError
 from firegoat_ci.gateway.gateway import Gateway
@@ -61,6 +61,8 @@ async def gather_resources(
         gateway = Gateway(plan.network, untrusted=options.untrusted)
         stack.push_async_callback(gateway.close)
         images = {lane.image for lane in plan.lanes}
+        checks = (check for lane in plan.lanes for check in lane.checks if isinstance(check, RunCheck))
+        images |= {check.apart.image for check in checks if check.apart}
         async with _said_if_slow(listener, "Preparing the sandbox's image. The first time takes a minute."):
             backend = await open_backend(options.sandbox, run_id, images)
             stack.push_async_callback(backend.close)

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import secrets
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from firegoat_ci.definitions.plan import Lane
@@ -11,7 +11,7 @@ from firegoat_ci.engine.options import Listener
 from firegoat_ci.engine.resources import Resources
 from firegoat_ci.engine.rollout import run_rollout
 from firegoat_ci.engine.setup import LaneSetup
-from firegoat_ci.gates.tally import gate_slots, tally_lane
+from firegoat_ci.gates.tally import gate_slots, keep_count
 from firegoat_ci.records.rollout import Rollout
 from firegoat_ci.records.run import LaneResult, Run
 from firegoat_ci.store.results import RunFolder
@@ -26,6 +26,7 @@ class _Queue:
     index: int  # in the run's lanes
     lane: Lane
     slots: deque[int]
+    earlier_tries: Counter[int]  # by slot, before a resume
     setup: LaneSetup = field(default_factory=LaneSetup)
     in_flight: int = 0
     started: int = 0
@@ -40,7 +41,8 @@ class Scheduler:
         self._listener = listener
         self._stopping = False
         self._queues = [
-            _Queue(index, lane, _open_slots(run, index)) for index, lane in enumerate(resources.plan.lanes)
+            _Queue(index, lane, _open_slots(run, index), Counter(r.slot for r in run.lanes[index].rollouts))
+            for index, lane in enumerate(resources.plan.lanes)
         ]
 
     async def run(self) -> None:
@@ -77,7 +79,7 @@ class Scheduler:
         return min(room, _useful(self._run.lanes[queue.index])) if self._run.early_stop else room
 
     async def _fill(self, queue: _Queue, slot: int) -> None:
-        earlier = sum(rollout.slot == slot for rollout in self._run.lanes[queue.index].rollouts)
+        earlier = queue.earlier_tries[slot]
         rollout_id: str | None = _new_id(queue.lane, slot)
         for retry in range(RETRIES + 1):
             if rollout_id is None:
@@ -95,7 +97,7 @@ class Scheduler:
 
     def _count(self, queue: _Queue, rollout: Rollout) -> None:
         run, lane = self._run, self._run.lanes[queue.index]
-        run.lanes[queue.index] = tally_lane(lane, [*lane.rollouts, rollout])
+        run.lanes[queue.index] = keep_count(lane, rollout)
         run.cost_usd = self._resources.budget.spent_usd
         if not rollout.retried_as:
             queue.ungraded_in_a_row = queue.ungraded_in_a_row + 1 if rollout.status == "failed" else 0

@@ -67,6 +67,22 @@ def tally_lane(lane: LaneResult, rollouts: Iterable[Rollout]) -> LaneResult:
     return result
 
 
+def keep_count(lane: LaneResult, rollout: Rollout) -> LaneResult:
+    """As `tally_lane` with one more rollout, for a run in progress. It may change `lane` itself.
+
+    A slot's first result costs no pass over the others, unless it changes the verdict. Until then only the
+    counts and the verdict are current.
+    """
+    lane.rollouts.append(rollout)
+    if rollout.attempt == 1 and rollout.status == "completed" and rollout.outcome:
+        lane.graded += 1
+        lane.passed += rollout.outcome == "succeeded"
+        lane.reached |= {name: lane.reached.get(name, 0) + 1 for name in rollout.reached}
+        if _verdict(lane) == lane.verdict:
+            return lane
+    return tally_lane(lane, lane.rollouts)
+
+
 def deciding_rollouts(rollouts: Iterable[Rollout]) -> list[Rollout]:
     """One for each slot of a lane: the first that was completed, else the latest try.
 

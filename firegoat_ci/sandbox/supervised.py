@@ -147,6 +147,15 @@ class SupervisedSandbox:
             await self.pipe(packing, sink=archive.write, limit=self.spec.limits.disk_bytes)
             await other.pipe(other._tunnel.open("unpack", (other.workdir, True)), source=archive)
 
+    async def carry_to(self, other: "SupervisedSandbox", paths: Sequence[str]) -> None:
+        """Each of these files or folders that exists replaces the one at the same place there."""
+        for path in map(self._absolute, paths):
+            with tempfile.TemporaryFile() as archive:
+                packing = self._tunnel.open("pack_carried", (path,))
+                await self.pipe(packing, sink=archive.write, limit=self.spec.limits.disk_bytes)
+                if archive.tell():
+                    await other.pipe(other._tunnel.open("unpack_carried", (path,)), source=archive)
+
     async def busy(self) -> bool:
         """Whether it holds what no snapshot keeps: a running process, or a file in shared memory."""
         return bool(await self.ask("busy", limit=100))

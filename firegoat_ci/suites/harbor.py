@@ -11,6 +11,7 @@ from firegoat_ci.definitions.identity import Identity
 from firegoat_ci.definitions.load import from_mapping
 from firegoat_ci.definitions.plan import (
     AgentSpec,
+    Apart,
     Dockerfile,
     Env,
     Lane,
@@ -126,26 +127,25 @@ class _Planner:
         self._note(outline.id, task)
         verifier = {
             "verify.sh": Path(__file__).with_name("harbor_verify.sh").read_text(encoding="utf-8"),
-            "env.sh": self._exports(task, "verifier", config.verifier.env),
+            "env.sh": self._exports(
+                task, "verifier", {} if config.verifier.separate else config.verifier.env
+            ),
         }
-        tests = stage(task, "tests", "test.sh", verifier)
+        tests = stage(task, "tests", None if task.verifier_image else "test.sh", verifier)
         command = f"bash {tests.name}/verify.sh"
         check = RunCheck(slug=END_GOAL, criterion=command, files=tests, timeout_s=config.verifier.timeout_sec)
         return replace(
             outline,
             task=task.instruction,
             agent=self._reference(task) if self.choices.harness == "reference" else outline.agent,
-            checks=(check,),
+            checks=(self._apart(check, task) if config.verifier.separate else check,),
             image=self.choices.image or task.image,
             scaffold=task.scaffold,
             workdir=environment.workdir,
             snapshot=False,
-            env=self._env(task),
+            env=self._env(task, environment.env),
             timeout_s=config.agent.timeout_sec or _DEFAULT_TIMEOUT_S,
-            limits=Limits(
-                memory_bytes=environment.memory_bytes or Limits.memory_bytes,
-                disk_bytes=environment.storage_bytes or Limits.disk_bytes,
-            ),
+            limits=_limits(environment),
             # The digest holds this, and would otherwise miss the files that a Dockerfile copies.
             fingerprint=data_hash(
                 [outline.fingerprint, self.choices.harness == "reference", content_hash(task.folder)]
@@ -158,7 +158,12 @@ class _Planner:
         self.say(f"Preparing the image of {lane.id}.")
         users = config.agent.user, config.verifier.user
         setup = self._start(task, lane.image, config.environment, lane.env, *users)
-        return replace(lane, setup=setup)
+        (check,) = lane.checks
+        if isinstance(check, RunCheck) and check.apart and check.env is not None:
+            own = config.verifier.environment or config.environment
+            start = self._start(task, check.apart.image, own, check.env, config.verifier.user)
+            check = replace(check, env={**check.env, "HARBOR_START": start})
+        return replace(lane, setup=setup, checks=(check,))
 
     def _start(
         self,
@@ -181,14 +186,28 @@ class _Planner:
         plain = {name: value for name, value in env.items() if isinstance(value, str)}
         return start_script(facts, environment.healthcheck, plain)
 
+    def _apart(self, check: RunCheck, task: Task) -> RunCheck:
+        config = task.config
+        own = config.verifier.environment or config.environment
+        if task.scaffold and not task.verifier_image:
+            raise unsupported(task.folder, "the files of environment/ in a separate verifier")
+        sources = (each if isinstance(each, str) else each.source for each in config.artifacts)
+        apart = Apart(
+            image=task.verifier_image or self.choices.image or task.image,
+            workdir=own.workdir,
+            limits=_limits(own),
+            carried=("/logs/artifacts", *sources),
+        )
+        return replace(check, apart=apart, env=self._env(task, {**own.env, **config.verifier.env}))
+
     def _reference(self, task: Task) -> AgentSpec:
         beside = {"env.sh": self._exports(task, "solution", task.config.solution.env)}
         return AgentSpec(
             harness="command", model=None, run=_SOLVE, files=stage(task, "solution", "solve.sh", beside)
         )
 
-    def _env(self, task: Task) -> dict[str, str | Secret]:
-        env = {name: _resolved(value, self.passed) for name, value in task.config.environment.env.items()}
+    def _env(self, task: Task, given: Mapping[str, str]) -> dict[str, str | Secret]:
+        env = {name: _resolved(value, self.passed) for name, value in given.items()}
         if unset := [v.name for v in env.values() if isinstance(v, Secret) and v.name not in self.passed]:
             asks = (
                 f"It reads {name} from your environment. To allow that: --pass-env {name}" for name in unset
@@ -218,6 +237,12 @@ class _Planner:
         }
         for note in filter(notes.get, notes):
             self.notes.setdefault(note, []).append(lane_id)
+
+
+def _limits(environment: Environment) -> Limits:
+    return Limits(
+        environment.memory_bytes or Limits.memory_bytes, environment.storage_bytes or Limits.disk_bytes
+    )
 
 
 def _resolved(value: str, passed: Collection[str]) -> str | Secret:

@@ -15,7 +15,7 @@ from firegoat_ci.definitions.hashing import content_hash, data_hash
 from firegoat_ci.definitions.plan import Dockerfile
 from firegoat_ci.definitions.yaml_file import did_you_mean
 from firegoat_ci.errors import UsageError
-from firegoat_ci.suites.harbor_toml import TaskToml, read_text, read_toml, refusal
+from firegoat_ci.suites.harbor_toml import TaskToml, Verifier, read_text, read_toml, refusal
 
 _LEADS_OUT = "This link leads out of the task. Put a copy in its place."
 _IGNORE_FILE = ".harborignore"
@@ -34,6 +34,7 @@ class Task:
     instruction: str
     image: str | Dockerfile
     scaffold: Path | None
+    verifier_image: str | Dockerfile | None  # of a separate verifier that has the tests built in
 
 
 def find_tasks(folder: Path, patterns: Sequence[str]) -> dict[str, Path]:
@@ -78,7 +79,21 @@ def read_task(folder: Path) -> Task:
         instruction=_instruction(folder / "instruction.md"),
         image=config.environment.docker_image or Dockerfile(environment / "Dockerfile"),
         scaffold=environment if environment.is_dir() and not has_dockerfile else None,
+        verifier_image=_verifier_image(folder, config.verifier),
     )
+
+
+def _verifier_image(folder: Path, verifier: Verifier) -> str | Dockerfile | None:
+    if not verifier.separate:
+        return None
+    if verifier.environment and verifier.environment.docker_image:
+        return verifier.environment.docker_image
+    tests = (folder / "tests").resolve()
+    if (tests / "docker-compose.yaml").exists():
+        raise unsupported(folder, "Docker Compose (tests/docker-compose.yaml)")
+    if not tests.is_relative_to(folder.resolve()):
+        raise refusal(folder / "tests", _LEADS_OUT)
+    return Dockerfile(tests / "Dockerfile") if (tests / "Dockerfile").is_file() else None
 
 
 def unsupported(folder: Path, *needs: str) -> UsageError:
@@ -93,14 +108,15 @@ def _instruction(path: Path) -> str:
     return "\n".join(lines[start:]).strip("\n")
 
 
-def stage(task: Task, part: str, script: str, beside: Mapping[str, str]) -> Path:
+def stage(task: Task, part: str, script: str | None, beside: Mapping[str, str]) -> Path:
     """A folder that holds one folder, of its own name, with the task's `part` and the files `beside` it.
 
-    The name is a hash of all that, so an agent that has not seen the tests cannot put files there first.
+    With no `script`, the part stays empty. The name is a hash of all that, so an agent that has
+    not seen the tests cannot put files there first.
     """
     source = task.folder / part
     try:
-        entries = _entries_with(source, script, task.folder)
+        entries = _entries_with(source, script, task.folder) if script else {}
         listing = {
             str(n): p.is_dir() or (content_hash(p), p.stat().st_mode & 0o100) for n, p in entries.items()
         }

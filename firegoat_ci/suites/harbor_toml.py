@@ -140,8 +140,12 @@ class TaskToml(Table):
         verifier, network = self.verifier, self.environment.network
         if self.steps:
             yield "several steps (`steps`)"
-        if verifier.separate:
-            yield 'a verifier in a container of its own (`verifier.environment_mode = "separate"`)'
+        if verifier.environment:
+            yield from _unsupported_in(verifier.environment, "verifier.environment")
+            if verifier.environment.network != network:
+                yield "a network of the verifier's own (`verifier.environment.network_mode`)"
+        if verifier.separate and any(not isinstance(a, str) and a.exclude for a in self.artifacts):
+            yield "artifacts with parts left out (`artifacts.exclude`)"
         if verifier.collect:
             yield "commands that collect state (`verifier.collect`)"
         yield from _unsupported_in(self.environment, "environment")

@@ -4,6 +4,9 @@ logs=/logs/verifier
 
 stop() { printf '\nError: %s\n' "$1"; exit 1; }
 
+# A verifier with a container of its own has yet to start it.
+if [ "$HARBOR_START" ]; then bash -ec "$HARBOR_START" || exit; fi
+
 # Nothing that the agent put in these places may last, be it a file or a link.
 rm -rf /tests $logs && mkdir -p $logs && chmod 777 $logs || stop "/tests and $logs could not be emptied"
 if [ -d /.harbor/tests ]; then cp -a /.harbor/tests /tests; fi

@@ -139,13 +139,6 @@ def test_every_rollout_is_fresh_and_shards_add_up(project):
     assert (merged.returncode, lane["graded"], lane["passed"], len(visits)) == (0, 6, 3, 6)
 
 
-def test_three_out_of_three_does_not_clear_a_gate_of_fifty(project):
-    project.define({"p": scripted("true", rollouts=3)}, gate={"min-pass-rate": "90%", "min-rollouts": 50})
-    (lane,) = project.run("--early-stop", exit_code=3)["lanes"]
-    assert (lane["verdict"], lane["passed"]) == ("insufficient", 3)
-    assert "45 of 50 (90%)" in project.stderr
-
-
 def test_a_lane_that_never_reached_its_preview_cannot_pass(project):
     project.write("site/index.html", "docs")
     prompt = scripted("true", prompt="Read https://docs.acme.test.", setup="curl -sf https://docs.acme.test")

@@ -8,7 +8,7 @@ from support import firegoat
 
 from firegoat_ci.errors import UsageError
 from firegoat_ci.gates.statistics import fisher_p, wilson
-from firegoat_ci.gates.tally import run_verdict, tally_lane
+from firegoat_ci.gates.tally import keep_count, run_verdict, tally_lane
 from firegoat_ci.gates.thresholds import gate_for
 from firegoat_ci.records.rollout import Artifacts, Rollout
 from firegoat_ci.records.run import LaneResult, Run
@@ -80,6 +80,17 @@ def test_a_verdict_never_changes_with_more_results(results, tenths, least):
     for seen in range(len(rollouts)):
         assert tally_lane(gated, rollouts[:seen]).verdict in ("insufficient", final.verdict)
     assert tally_lane(gated, rollouts[::-1] * 2) == final
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.sampled_from("PPPFHU"), st.booleans())), st.integers(1, 10))
+def test_a_running_count_agrees_with_the_tally(results, tenths):
+    running, rollouts = tally_lane(lane(6, tenths / 10, 3, must_reach=["docs"]), []), []
+    for time, (slot, kind, reached) in enumerate(results):
+        attempt = 1 + sum(earlier.slot == slot for earlier in rollouts)
+        rollouts.append(rollout(slot, kind, time, attempt=attempt, reached=["docs"] * reached))
+        running = keep_count(running, rollouts[-1])
+        counts = {"verdict", "graded", "passed", "ungraded", "reached"}
+        assert running.model_dump(include=counts) == tally_lane(running, rollouts).model_dump(include=counts)
 
 
 def shard(path, number, rollouts, digest="d"):

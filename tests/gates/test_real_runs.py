@@ -13,7 +13,7 @@ def test_three_of_three_does_not_clear_a_gate_that_asks_for_fifty(tmp_path, quic
     project.define({"a": scripted("true")}, gate={"min-rollouts": 50})
     run = project.run("--rollouts", "3", exit_code=3)
     assert [rollout["outcome"] for rollout in rollouts(run)] == ["succeeded"] * 3
-    assert "3 rollouts cannot clear" in project.stderr
+    assert "3 rollouts cannot clear" in project.stderr and "40 of 50 (80%)" in project.stderr
 
 
 def test_a_release_that_ran_in_shards_is_in_the_history(tmp_path, quick_backend_name):

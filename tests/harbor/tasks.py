@@ -60,6 +60,15 @@ SOLVABLE = {
         "solve": "curl -fs localhost:8123 && echo up > /srv/page",
         "test": rewarding("curl -fs localhost:8123/page"),
     },
+    "separate": {
+        "toml": f'artifacts = ["/srv/file", "/srv/folder", "/srv/absent"]\n{PREBUILT}'
+        '[verifier]\nenvironment_mode = "separate"\n',
+        "solve": "cd /srv; mkdir folder; touch file left folder/a /logs/artifacts/b; ln -s / folder/link",
+        "test": rewarding(
+            'test "$(find /srv /logs/artifacts ! -type d | sort | xargs)" = '
+            '"/logs/artifacts/b /srv/file /srv/folder/a"'
+        ),
+    },
     "slow-agent": {
         "toml": f"[agent]\ntimeout_sec = 3\n{PREBUILT}",
         "solve": "touch /tmp/early; sleep 60; touch /tmp/late",

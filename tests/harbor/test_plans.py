@@ -50,7 +50,7 @@ mcp_servers = [{{name = "local", transport = "stdio", command = "serve"}}]
         ({"toml": f'{PREBUILT}[[steps]]\nname = "one"'}, "several steps"),
         ({"toml": f'{PREBUILT}[agent]\nuser = "app"'}, "agent.user"),
         ({"toml": f'{PREBUILT}[agent]\nnetwork_mode = "no-network"'}, "agent.network_mode"),
-        ({"toml": f'{PREBUILT}[verifier]\nenvironment_mode = "separate"'}, "a container of its own"),
+        ({"toml": f"{PREBUILT}[verifier.environment]\ngpus = 1"}, "verifier.environment.gpus"),
         ({"toml": f'{PREBUILT}[verifier.env]\nKEY = "${{KEY}}"'}, "verifier.env"),
         ({"toml": f'{PREBUILT}[verifier.env]\n"a;b" = "c"'}, "a;b"),
         ({"toml": f"{PREBUILT}[agent]\ntimeout_sec = nan"}, "agent.timeout_sec"),

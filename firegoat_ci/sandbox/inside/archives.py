@@ -28,6 +28,24 @@ def unpack(folder: str, replace: bool) -> None:
             archive.extract(member, folder, numeric_owner=True)
 
 
+def pack_carried(path: str) -> None:
+    """Prints nothing if it is absent. A link that leads out of it could name the check's own files."""
+
+    def keep(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        leaves = member.issym() and (member.linkname.startswith("/") or ".." in member.linkname.split("/"))
+        member.mode &= 0o777
+        return None if leaves or member.isdev() else member
+
+    if os.path.exists(path) and not os.path.islink(path):
+        with open(1, "wb", closefd=False) as stdout, tarfile.open(fileobj=stdout, mode="w|") as archive:
+            archive.add(path, os.path.basename(path), filter=keep)
+
+
+def unpack_carried(path: str) -> None:
+    _remove(path)
+    unpack(os.path.dirname(path), replace=False)
+
+
 def _remove(path: str) -> None:
     if os.path.isdir(path) and not os.path.islink(path):
         shutil.rmtree(path)

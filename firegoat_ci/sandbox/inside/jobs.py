@@ -41,6 +41,18 @@ def pack(folder: str) -> None:
     pack(folder)
 
 
+def pack_carried(path: str) -> None:
+    from .archives import pack_carried
+
+    pack_carried(path)
+
+
+def unpack_carried(path: str) -> None:
+    from .archives import unpack_carried
+
+    unpack_carried(path)
+
+
 def unpack(folder: str, replace: bool) -> None:
     from .archives import unpack
 
