@@ -10,7 +10,8 @@ from urllib.parse import quote
 import click
 
 from firegoat_ci.cli import options
-from firegoat_ci.cli.run import Command, _pairs
+from firegoat_ci.cli.options import pairs
+from firegoat_ci.cli.run import Command
 from firegoat_ci.errors import FiregoatError, UsageError
 from firegoat_ci.server.client import Client, Unreachable
 from firegoat_ci.text import one_line
@@ -65,7 +66,7 @@ def _table(head: Sequence[str], rows: list[list[Any]], if_empty: str = "") -> Li
 
 
 def _pairs_option(name: str, metavar: str, about: str) -> Callable[[Command], Command]:
-    return click.option(name, multiple=True, metavar=metavar, callback=_pairs, help=about)
+    return click.option(name, multiple=True, metavar=metavar, callback=pairs, help=about)
 
 
 def _given(**fields: object) -> dict[str, object]:

@@ -1,8 +1,21 @@
 """Options that several commands share."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
+
+
+def pairs(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for each in given:
+        key, equals, value = each.partition("=")
+        if not (key.strip() and equals):
+            raise click.BadParameter(f"{each!r} is not {option.metavar}.")
+        if found.setdefault(key.strip(), value) != value:
+            raise click.BadParameter(f"{key} is given two values.")
+    return found
+
 
 config = click.option(
     "--config",

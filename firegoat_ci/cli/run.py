@@ -22,17 +22,6 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 Flags = Mapping[str, Any]
 
 
-def _pairs(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for each in given:
-        key, equals, value = each.partition("=")
-        if not (key.strip() and equals):
-            raise click.BadParameter(f"{each!r} is not {option.metavar}.")
-        if pairs.setdefault(key.strip(), value) != value:
-            raise click.BadParameter(f"{key} is given two values.")
-    return pairs
-
-
 def _shard(context: click.Context, option: click.Parameter, given: str | None) -> tuple[int, int] | None:
     found = re.fullmatch(r"\s*([0-9]{1,6})\s*/\s*([0-9]{1,6})\s*", given or "")
     if given is not None and not (found and 1 <= int(found[1]) <= int(found[2])):
@@ -42,9 +31,13 @@ def _shard(context: click.Context, option: click.Parameter, given: str | None) -
 
 _COUNT = click.IntRange(min=1)
 _OPTIONS = (
-    click.option("--var", multiple=True, metavar="K=V", callback=_pairs, help="A template variable."),
+    click.option("--var", multiple=True, metavar="K=V", callback=options.pairs, help="A template variable."),
     click.option(
-        "--url-map", multiple=True, metavar="HOST=URL", callback=_pairs, help="Point a hostname at a preview."
+        "--url-map",
+        multiple=True,
+        metavar="HOST=URL",
+        callback=options.pairs,
+        help="Point a hostname at a preview.",
     ),
     click.option("--rollouts", type=_COUNT, metavar="N", help="Rollouts in each lane."),
     click.option("--min-rollouts", type=_COUNT, metavar="N", help="Graded rollouts that a gate needs."),
