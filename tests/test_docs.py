@@ -63,7 +63,8 @@ def test_examples_and_links(page, tmp_path):
         elif "prompts" in example:
             check_definitions(text, tmp_path)
         else:
-            (tmp_path / "world").mkdir(exist_ok=True)
+            (tmp_path / "world/docs").mkdir(parents=True, exist_ok=True)
+            (tmp_path / "world/docs/start.md").touch()
             (tmp_path / "world/world.yml").write_text(text)
             World.load(tmp_path / "world")
     for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
