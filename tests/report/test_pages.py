@@ -42,7 +42,7 @@ def test_from_the_verdict_to_the_evidence(page, tmp_path):
     assert page.inner_text("h1") == "Failed: 1 of 2 lanes missed the gate"
     assert page.locator("#lane-0 tbody tr").first.inner_text().split() == ["Outcome", *"✓✕✕?…"]
     page.get_by_label("Rollout 2: Failed", exact=True).first.press("Enter")
-    page.get_by_role("link", name="Turn 4").first.click()
+    page.get_by_role("link", name="Turn 4", exact=True).first.click()
     assert page.inner_text("#turn-4.cited:focus mark") == samples.QUOTE
     assert "[31m" not in page.inner_text("#evidence")
     page.get_by_label("Search the trace").fill("PIP install")
