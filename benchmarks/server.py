@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from firegoat_ci.server.client import Client
 
 FIREGOAT = str(Path(sys.executable).with_name("firegoat-ci"))
 KEY = "the-key-of-the-benchmark"
-CLIENTS, SECONDS = 50, 6
+CLIENTS, SECONDS, PAST_EVALS = 50, 6, 20_000
 PROMPT = {
     "text": "Do the task.",
     "endGoal": {"run": "true"},
@@ -40,7 +41,13 @@ def store_copies(database: Path, run_id: str, total: int) -> None:
         )
 
 
-async def poll(url: str, stored: int, pause_s: float) -> list[float]:
+def store_history(folder: Path) -> None:
+    first = min(folder.glob("runs/*/*.json"))
+    for number in range(PAST_EVALS):
+        first.with_stem(f"{first.stem}-{number}").write_bytes(first.read_bytes())
+
+
+async def poll(url: str, stored: int, pause_s: float, pages: Sequence[str]) -> list[float]:
     times: list[float] = []
     dice, end = random.Random(0), time.monotonic() + SECONDS
 
@@ -52,10 +59,17 @@ async def poll(url: str, stored: int, pause_s: float) -> list[float]:
                 await response.read()
             times.append(1000 * (time.perf_counter() - start))
 
+    async def reader(session: aiohttp.ClientSession, page: str) -> None:
+        while time.monotonic() < end:
+            async with session.get(f"{url}/{page}") as response:
+                await response.read()
+
     async with aiohttp.ClientSession(
         headers={"Authorization": f"Bearer {KEY}"}, raise_for_status=True
     ) as session:
-        await asyncio.gather(*(client(session) for _ in range(CLIENTS)))
+        await asyncio.gather(
+            *(client(session) for _ in range(CLIENTS)), *(reader(session, page) for page in pages)
+        )
     return times
 
 
@@ -67,18 +81,22 @@ def measure(url: str, folder: Path) -> None:
         time.sleep(0.1)
     print(f"| Runs stored | Running | {CLIENTS} clients poll | Answers a second | Median | 95th percentile |")
     print("|--:|--:|---|--:|--:|--:|")
-    for stored, is_busy, pause_s in (
-        (1000, False, 0.1),
-        (100_000, False, 0.1),
-        (100_000, True, 0.1),
-        (100_000, True, 0),
+    for stored, is_busy, pause_s, pages in (
+        (1000, False, 0.1, ()),
+        (100_000, False, 0.1, ()),
+        (100_000, True, 0.1, ()),
+        (100_000, True, 0, ()),
+        (100_000, True, 0.1, ("index.html", "api/v1/benchmarks")),
     ):
         store_copies(folder / "server.db", first, stored)
+        if pages:
+            store_history(folder / "orgs/1/history")
         for _ in range(100 if is_busy else 0):
             api.post(f"/prompts/{prompt['id']}/run", {})
-        times = asyncio.run(poll(url, stored, pause_s))
+        times = asyncio.run(poll(url, stored, pause_s, pages))
         running = len(api.get("/runs", status="running"))
         pace = f"every {pause_s:g} s" if pause_s else "with no pause"
+        pace += f", while two read a history of {PAST_EVALS:,} evals" if pages else ""
         figures = f"{statistics.median(times):.1f} ms | {statistics.quantiles(times, n=20)[-1]:.1f} ms"
         print(f"| {stored:,} | {running} | {pace} | {len(times) / SECONDS:,.0f} | {figures} |")
 

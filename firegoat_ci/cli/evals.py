@@ -142,7 +142,7 @@ def create(client: Client, /, as_json: bool, **flags: Any) -> None:
 wait = click.option(
     "--wait",
     is_flag=True,
-    help="Wait for the end, through retries. Exit 0 if it succeeded, 1 if not, 3 if ungraded.",
+    help="Wait for the end, through retries. Exit 0 if it succeeded, 1 if not, 3 with no verdict.",
 )
 
 
@@ -166,6 +166,23 @@ def request(client: Client, /, prompt_id: str, wait: bool, as_json: bool, **flag
     _show(started, as_json, lambda _: [f"Requested {started['runId']}: {started['runUrl']}"])
 
 
+def _run_id(command: Command) -> Command:
+    """As an argument or, like a prompt's, as an option."""
+
+    def either(context: click.Context, argument: click.Parameter, given: str | None) -> str:
+        if not (run_id := given or context.meta.get("run_id")):
+            raise click.MissingParameter(ctx=context, param=argument)
+        return run_id
+
+    def note(context: click.Context, option: click.Parameter, given: str | None) -> None:
+        context.meta["run_id"] = given
+
+    option = click.option(
+        "--run-id", "--id", "named", hidden=True, is_eager=True, expose_value=False, callback=note
+    )
+    return option(click.argument("run_id", required=False, metavar="RUN_ID", callback=either)(command))
+
+
 def _path(run_id: str) -> str:
     return f"/runs/{quote(run_id, safe='')}"
 
@@ -180,7 +197,9 @@ def _follow(client: Client, run_id: str, as_json: bool) -> None:
             if time.monotonic() - heard_at > _RESTART_PATIENCE_S:
                 raise
     _show(run, as_json, _run_lines)
-    raise click.exceptions.Exit({"succeeded": 0, None: 3}.get(run["outcome"], 1))
+    # As at a gate, a success that never reached the preview says nothing of it.
+    untested = run["outcome"] == "succeeded" and run["report"]["unreached"]
+    raise click.exceptions.Exit(3 if untested else {"succeeded": 0, None: 3}.get(run["outcome"], 1))
 
 
 def _run_lines(run: Any) -> Iterator[Any]:
@@ -199,7 +218,7 @@ def _run_lines(run: Any) -> Iterator[Any]:
 
 
 @runs.command()
-@click.argument("run_id")
+@_run_id
 @wait
 @options.as_json
 @click.pass_obj
@@ -234,7 +253,7 @@ def list_runs(client: Client, prompt_id: str | None, limit: int, as_json: bool) 
 
 
 @runs.command()
-@click.argument("run_id")
+@_run_id
 @options.as_json
 @click.pass_obj
 def cancel(client: Client, run_id: str, as_json: bool) -> None:
@@ -243,7 +262,7 @@ def cancel(client: Client, run_id: str, as_json: bool) -> None:
 
 
 @runs.command("get-trace")
-@click.argument("run_id")
+@_run_id
 @options.as_json
 @click.pass_obj
 def get_trace(client: Client, run_id: str, as_json: bool) -> None:

@@ -15,10 +15,10 @@ from starlette.responses import Response
 from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from firegoat_ci.server import dashboard, mcp_server, rest
+from firegoat_ci.server import apart, dashboard, mcp_server, rest
 from firegoat_ci.server.guard import Guard, refused
 from firegoat_ci.server.outputs import Error
-from firegoat_ci.server.refusals import Refusal, of_validation
+from firegoat_ci.server.refusals import FAILED, Refusal, of_validation
 from firegoat_ci.server.state import State
 
 _REFUSALS = {
@@ -36,6 +36,7 @@ def create_app(state: State) -> ASGIApp:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        apart.prepare()
         async with mcp.run():
             yield
 
@@ -51,6 +52,7 @@ def create_app(state: State) -> ASGIApp:
     errors: dict[int | str, Any] = {
         code: {"model": Error, "description": why} for code, why in _REFUSALS.items()
     }
+    app.router.routes.append(Route(f"{rest.router.prefix}/runs/{{id}}", rest.poll))
     app.include_router(rest.router, responses=errors)
     document = cache(lambda: orjson.dumps(_openapi(app)))
 
@@ -96,7 +98,7 @@ async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return refused(of_validation(error.errors(), skip=1))
     if not isinstance(error, HTTPException):
-        return refused(Refusal(500, "The server failed. Its log says why."))
+        return refused(Refusal(500, FAILED))
     reason = f"{error.detail}. /api/openapi lists what this server answers."
     response = refused(Refusal(error.status_code, reason))
     if error.status_code == 405:

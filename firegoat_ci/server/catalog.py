@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from math import ceil
 from sqlite3 import Row
 from typing import Any
 
@@ -25,7 +26,13 @@ from firegoat_ci.text import one_line
 
 # What a competitor does not take from its prompt.
 _OWN_PRODUCT = ("env", "setupCommand", "checks")
-_TASK_KEYS = {"text": "prompt", "endGoal": "end-goal", "setupCommand": "setup", "loginHints": "persona"}
+_TASK_KEYS = {
+    "text": "prompt",
+    "endGoal": "end-goal",
+    "setupCommand": "setup",
+    "loginHints": "persona",
+    "checks": "checks",
+}
 
 
 def prompt_id(lane_id: str) -> str:
@@ -65,7 +72,6 @@ class StoredPrompt:
         agent = Agent.model_validate(pair.given()) if pair else Agent(harness="builtin")
         names = templates.names_in(fields.text, fields.setup_command)
         defaults = fields.template_vars if isinstance(fields.template_vars, dict) else {}
-        checks = fields.checks or {}
         return Prompt(
             id=self.id,
             kind="competitor" if self.url else "scenario" if self.parent else "prompt",
@@ -74,11 +80,11 @@ class StoredPrompt:
             title=fields.title or self.id,
             text=fields.text or "",
             end_goal=fields.end_goal or "",
-            checks=checks if isinstance(checks, dict) else {f"check-{n}": c for n, c in enumerate(checks, 1)},
+            checks=fields.checks or {},
             default_checks=fields.default_checks is not False,
             status=fields.status or "active",
             template_vars=names,
-            template_defaults={name: defaults[name] for name in names if name in defaults},
+            template_defaults={name: value for name in names if (value := defaults.get(name)) is not None},
             frequency=fields.frequency or "weekly",
             runs_per_eval=fields.runs_per_eval or 1,
             env=list(fields.env or ()),
@@ -86,17 +92,14 @@ class StoredPrompt:
             scaffold=fields.scaffold or "empty",
             login_hints=fields.login_hints or "",
             harness_model=agent.model_copy(update={"model": agent.model or DEFAULT_MODELS[agent.harness]}),
-            timeout_seconds=fields.timeout_seconds or plan.Lane.timeout_s,
+            timeout_seconds=fields.timeout_seconds or ceil(plan.Lane.timeout_s),
             url=self.url,
             created_at=self.created_at,
         )
 
     def _task_keys(self) -> dict[str, Any]:
         given = self.own.model_dump(exclude_none=True)
-        keys = {key: given[name] for name, key in _TASK_KEYS.items() if name in given}
-        if "checks" in given:
-            keys["checks"] = self.view.model_dump(include={"checks"}, exclude_none=True)["checks"]
-        return keys
+        return {key: given[name] for name, key in _TASK_KEYS.items() if name in given}
 
     def job(self) -> Job:
         """As firegoat-ci.yml would have it, with its secrets and its scaffold as they are now."""
@@ -181,7 +184,7 @@ class FilePrompt:
             login_hints=variant.persona,
             harness_model=self._fallback
             or Agent.model_validate({"harness": agent.harness, "model": agent.model}),
-            timeout_seconds=variant.timeout_s,
+            timeout_seconds=ceil(variant.timeout_s),
             url=rival.url if rival else None,
             created_at=None,
         )

@@ -16,9 +16,9 @@ from firegoat_ci.errors import DefinitionError, FiregoatError, UsageError
 from firegoat_ci.records.rollout import Rollout
 from firegoat_ci.records.run import Run
 from firegoat_ci.redaction import Redactor
-from firegoat_ci.server import queue
+from firegoat_ci.server import budget, queue
 from firegoat_ci.server.jobs import Job, definitions_of, plan_of
-from firegoat_ci.server.refusals import Refusal, of_problems
+from firegoat_ci.server.refusals import FAILED, Refusal, for_callers, of_problems
 from firegoat_ci.server.state import Caller, State
 from firegoat_ci.server.targets import untrusted
 from firegoat_ci.store.results import RunFolder
@@ -29,6 +29,10 @@ _MODEL_SETTINGS = ("ANTHROPIC_", "OPENAI_", "FIREGOAT_RETRY_")
 
 def scratch_root(state: State) -> Path:
     return state.settings.data / "scratch"
+
+
+def _unreached(run: Run, rollout: Rollout) -> list[str]:
+    return [name for name in run.lanes[0].must_reach if name not in rollout.reached]
 
 
 class Execution(Listener):
@@ -48,10 +52,15 @@ class Execution(Listener):
         db, run_id = self._caller.db, self._row["id"]
         stored = None
         with suppress(UsageError):  # a damaged file must not keep the worker from starting
+            run = self._folder.load()
             stored = next((each for each in self._folder.rollouts() if each.id == run_id), None)
         with db.transaction():
+            # What it had spent died with it, so the worst is assumed.
+            if self._row["spends"]:
+                with suppress(Refusal):
+                    budget.charge(self._caller, self._worst_cost())
             if stored and stored.status == "completed":
-                queue.settle(db, stored)
+                queue.settle(db, stored, _unreached(run, stored))
             elif self._row["crashes"] < RETRIES:
                 queue.retry(db, run_id, crashed=True)
                 queue.fail(db, run_id, _INTERRUPTED)
@@ -60,16 +69,20 @@ class Execution(Listener):
                     db, run_id, f"{_INTERRUPTED} That happened {RETRIES + 1} times, so it is given up."
                 )
 
+    def _worst_cost(self) -> float:
+        """With no budget for a run, nothing can be said."""
+        return (self._caller.state.settings.run_budget and budget.allowance(self._caller)) or 0
+
     async def run(self) -> None:
         try:
             reason = await self._execute()
         except DefinitionError as error:
             reason = str(of_problems(error.problems))
         except (FiregoatError, Refusal) as error:
-            reason = str(error)
+            reason = for_callers(str(error))
         except Exception:
             logging.getLogger(__name__).exception("%s failed", self._open)
-            reason = "The server failed. Its log says why."
+            reason = FAILED
         finally:
             shutil.rmtree(self._scratch, ignore_errors=True)
         if self._open:
@@ -88,7 +101,7 @@ class Execution(Listener):
         self._redactor = Redactor(plan.secrets, plan.redact)
         # Cut into as many shards as it has slots, the lane keeps its gate and each run fills one slot.
         slots = plan.lanes[0].slots
-        limits = [usd for usd in (queue.allowance(self._caller), plan.budget_usd) if usd is not None]
+        limits = [usd for usd in (budget.allowance(self._caller), plan.budget_usd) if usd is not None]
         plan = replace(plan, budget_usd=min(limits) * slots if limits else None)
         options = RunOptions(
             out=self._scratch,
@@ -118,7 +131,7 @@ class Execution(Listener):
 
     def _charge(self, run: Run) -> None:
         if (usd := (run.cost_usd or 0) - self._charged) > 0:
-            queue.charge(self._caller, usd)
+            budget.charge(self._caller, usd)
             self._charged += usd
 
     def started(self, run: Run) -> None:
@@ -135,9 +148,13 @@ class Execution(Listener):
             update={"id": run_id, "slot": self._row["slot"], "attempt": attempt}, deep=True
         )
         if rollout.status == "completed":
-            missed = [name for name in run.lanes[0].must_reach if name not in rollout.reached]
             ours.warnings += [
-                f"The agent never reached {name}, so this run did not test it." for name in missed
+                f"The agent never reached {name}, so this run did not test it."
+                for name in _unreached(run, rollout)
+            ] + [
+                f"{preview.host} had no preview, so production was tested. Give one in `urlMap`."
+                for preview in run.previews
+                if not (preview.target or run.lanes[0].competitor)
             ]
         artifacts = self._engine_folder.artifacts(rollout.id)
         with db.transaction():
@@ -147,5 +164,5 @@ class Execution(Listener):
             elif rollout.status != "completed" and self._stopping.is_set():
                 ours.retried_as, ours.failure_reason = queue.retry(db, run_id), _INTERRUPTED
             self._folder.add(ours, artifacts)
-            queue.settle(db, ours)
+            queue.settle(db, ours, _unreached(run, ours))
         self._open = ours.retried_as if rollout.retried_as else None

@@ -1,19 +1,22 @@
 """Insights and benchmarks, from the history, and the review queue."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from firegoat_ci.errors import UsageError
 from firegoat_ci.evals import review
 from firegoat_ci.report.dashboard.benchmark import benchmark_page
-from firegoat_ci.report.dashboard.lanes import lane_cards
+from firegoat_ci.report.dashboard.lanes import LaneCard, Rate, lane_cards
 from firegoat_ci.server import catalog, inputs, queue, runs
+from firegoat_ci.server.apart import apart
 from firegoat_ci.server.outputs import Benchmark, Comment, Insight, Question, Run
 from firegoat_ci.server.refusals import invalid, not_found
 from firegoat_ci.server.results import sum_up
+from firegoat_ci.server.site import site_of
 from firegoat_ci.server.state import Caller
 from firegoat_ci.store import insights
-from firegoat_ci.store.history_records import CardStatus
+from firegoat_ci.store.history_records import CardStatus, PastRun
 from firegoat_ci.store.history_series import timelines
 
 _MOST_EVALS = 50  # whose folders are read for one look at the queue
@@ -47,6 +50,7 @@ def _insight(card: insights.Card) -> Insight:
     )
 
 
+@apart
 def list_insights(
     caller: Caller, prompt_id: str | None = None, status: CardStatus | None = None, limit: int = 100
 ) -> list[Insight]:
@@ -57,6 +61,7 @@ def list_insights(
     return [each for each in found if not prompt_id or wanted.intersection(each.prompt_ids)][:limit]
 
 
+@apart
 def create_insight(caller: Caller, given: inputs.InsightCreate) -> Insight:
     with _as_invalid_input():
         edit = insights.new_card(caller.name, given.title, given.detail, given.assignee)
@@ -64,6 +69,7 @@ def create_insight(caller: Caller, given: inputs.InsightCreate) -> Insight:
     return _insight(_card(caller, edit.card))
 
 
+@apart
 def update_insight(caller: Caller, card_id: str, given: inputs.InsightUpdate) -> Insight:
     card = _card(caller, card_id)
     with _as_invalid_input():
@@ -72,16 +78,26 @@ def update_insight(caller: Caller, card_id: str, given: inputs.InsightUpdate) ->
     return _insight(_card(caller, card_id))
 
 
+@apart
 def get_benchmarks(caller: Caller, prompt_id: str | None = None) -> list[Benchmark]:
     """Of a prompt with its scenarios and competitors, or of every prompt."""
     view = catalog.find(caller, prompt_id).view if prompt_id else None
-    sum_up(caller)
-    cards = lane_cards(timelines(caller.history.runs()))
-    cards = [c for c in cards if not view or c.latest.lane.prompt == (view.parent_prompt_id or view.id)]
+    # A request can choose another agent, and the lane's id stays the same. An eval has one lane.
+    by_agent: defaultdict[object, list[PastRun]] = defaultdict(list)
+    for run in site_of(caller).runs:
+        for lane in run.lanes[:1]:
+            if not view or lane.prompt == (view.parent_prompt_id or view.id):
+                by_agent[lane.harness, lane.model].append(run)
+    found = (mark for past in by_agent.values() for mark in _benchmarks(lane_cards(timelines(past))))
+    return sorted(found, key=lambda mark: mark.prompt_id)
+
+
+def _benchmarks(cards: list[LaneCard]) -> Iterator[Benchmark]:
     contests = benchmark_page(cards).competitors
     said = {entrant.card.id: entrant.statement for contest in contests for entrant in contest.entrants}
-    return [
-        Benchmark(
+    for card in cards:
+        goal, statement = Rate(card.recent_goal.passed, card.recent_goal.graded), said.get(card.id)
+        yield Benchmark(
             **card.latest.lane.model_dump(include={"scenario", "competitor", "harness", "model"}),
             prompt_id=catalog.prompt_id(card.id),
             title=card.latest.lane.name,
@@ -89,15 +105,18 @@ def get_benchmarks(caller: Caller, prompt_id: str | None = None) -> list[Benchma
             passed=card.rate.passed,
             pass_rate=card.rate.value,
             interval=list(card.rate.bounds) if card.rate.bounds else None,
+            end_goal_graded=goal.graded,
+            end_goal_met=goal.passed,
+            end_goal_rate=goal.value,
+            end_goal_interval=list(goal.bounds) if goal.bounds else None,
             mean_time_s=card.recent.mean("time_s"),
             mean_cost_usd=card.recent.mean("cost_usd"),
-            comparison=said.get(card.id) or None,
+            comparison=f"By the end goal alone (`endGoalRate`): {statement}" if statement else None,
             last_run_on=card.latest.run.started_at.date(),
         )
-        for card in cards
-    ]
 
 
+@apart
 def list_questions(caller: Caller, sample: int = 0) -> list[Question]:
     """The checks that wait for a person, then `sample` of the judge's verdicts in the latest evals."""
     query = "SELECT DISTINCT eval FROM runs INDEXED BY runs_waiting WHERE waiting = 1 AND org = ? LIMIT ?"
@@ -112,13 +131,16 @@ def list_questions(caller: Caller, sample: int = 0) -> list[Question]:
     ]
 
 
+@apart
 def review_run(caller: Caller, run_id: str, given: inputs.ReviewCreate) -> Run:
-    folder = caller.folder(runs.row_of(caller, run_id)["eval"])
+    row = runs.row_of(caller, run_id)
+    folder = caller.folder(row["eval"])
     if not folder.rollout_path(run_id).exists():
         raise invalid("", "This run was not graded, so it has nothing to review.")
     with _as_invalid_input():
         review.decide(folder, run_id, given.slug, given.result, given.reviewer or caller.name, given.note)
     # Read inside the transaction, so that of two reviews at once the later record is the one kept.
     with caller.db.transaction():
-        queue.settle(caller.db, next(rollout for rollout in folder.rollouts() if rollout.id == run_id))
+        reviewed = next(rollout for rollout in folder.rollouts() if rollout.id == run_id)
+        queue.settle(caller.db, reviewed, row["unreached"].split())
     return runs.get_run(caller, run_id)

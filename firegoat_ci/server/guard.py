@@ -59,6 +59,8 @@ class Guard:
                 message["headers"] = [*message.get("headers", ()), *_HEADERS]
             await send(message)
 
+        if scope["path"].startswith("/api/"):
+            scope["path"] = scope["path"].removesuffix("/")
         request, app = Request(scope, receive), self._app
         try:
             app = self._admit(request) or app

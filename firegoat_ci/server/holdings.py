@@ -7,10 +7,10 @@ from sqlite3 import Row
 import orjson
 
 from firegoat_ci.definitions.harnesses import DEFAULT_MODELS, agent_fault
+from firegoat_ci.definitions.overlay import SCAFFOLDS
 from firegoat_ci.definitions.plan import AgentSpec
 from firegoat_ci.models.prices import has_price
-from firegoat_ci.records.base import now
-from firegoat_ci.server import inputs, outputs
+from firegoat_ci.server import budget, inputs, outputs
 from firegoat_ci.server.database import new_id, stamp
 from firegoat_ci.server.refusals import Refusal, invalid, not_found
 from firegoat_ci.server.state import Caller
@@ -33,11 +33,6 @@ def require_known_model(caller: Caller, model: str | None) -> None:
         raise invalid("harnessModel", f"The model '{one_line(model, 80)}' is not known. Check its name.")
 
 
-def spent_today(caller: Caller) -> float:
-    row = caller.db.one("SELECT usd FROM spending WHERE org = ? AND day = ?", caller.org, str(now().date()))
-    return float(row["usd"]) if row else 0.0
-
-
 def get_organization(caller: Caller) -> outputs.Organization:
     row = caller.db.all("SELECT * FROM orgs WHERE id = ?", caller.org)[0]
     return outputs.Organization(
@@ -45,7 +40,7 @@ def get_organization(caller: Caller) -> outputs.Organization:
         harness_model=row["harness_model"] and inputs.HarnessModel.model_validate_json(row["harness_model"]),
         run_budget_usd=caller.state.settings.run_budget,
         daily_budget_usd=caller.state.settings.daily_budget,
-        spent_today_usd=spent_today(caller),
+        spent_today_usd=budget.spent_today(caller),
     )
 
 
@@ -109,23 +104,29 @@ def list_sandboxes(caller: Caller) -> list[outputs.Sandbox]:
 def create_sandbox(caller: Caller, given: inputs.SandboxCreate) -> outputs.Sandbox:
     if given.name in BUILT_IN_SCAFFOLDS:
         raise invalid("name", f"{given.name} is a built-in scaffold. Choose another name.")
-    if not (given.files or given.image):
-        raise invalid("", "A sandbox has `files`, an `image` or both.")
-    for name in given.files:
+    if not (given.files or given.image or given.scaffold):
+        raise invalid("", "A sandbox has `files`, a built-in `scaffold` or an `image`.")
+    built_in = (SCAFFOLDS / given.scaffold).glob("*.*") if given.scaffold else ()
+    files = {path.name: path.read_text(encoding="utf-8") for path in built_in} | given.files
+    for name in files:
         parts = name.split("/")
         if {"", ".", ".."} & set(parts) or not name.isprintable() or len(name.encode()) > 200:
             raise invalid(
                 "files", f"'{one_line(name, 80)}' is not a plain relative path, such as src/app.py."
             )
-        if any(str(folder) in given.files for folder in PurePosixPath(name).parents):
+        if any(str(folder) in files for folder in PurePosixPath(name).parents):
             raise invalid("files", f"'{name}' is inside something that is itself a file.")
     if given.image:
         require_allowed_image(caller, given.image)
-    files = orjson.dumps(given.files).decode()
-    return _sandbox(_add(caller, "sandboxes", given.name, id=new_id("box"), image=given.image, files=files))
+    stored = orjson.dumps(files).decode()
+    return _sandbox(_add(caller, "sandboxes", given.name, id=new_id("box"), image=given.image, files=stored))
 
 
 def require_allowed_image(caller: Caller, image: str) -> None:
+    if caller.state.settings.sandbox == "bubblewrap":
+        raise invalid(
+            "image", "This server's sandboxes take no image. Its operator can use `--sandbox docker`."
+        )
     official = (pattern for name in _OFFICIAL_IMAGES for pattern in (name, f"{name}:*"))
     patterns = (*official, *caller.state.settings.allow_image)
     if not any(fnmatchcase(image, each) and image.count("/") == each.count("/") for each in patterns):

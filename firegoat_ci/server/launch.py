@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
@@ -27,7 +28,7 @@ _RESTART_S = 2
 
 
 def serve(settings: Settings, environ: Mapping[str, str], say: Callable[[str], None]) -> None:
-    state = State(settings, environ)
+    state = State(settings, environ, answers_polls=True)
     prompts = {variant.prompt for variant in state.file.read().variants} if state.file else set()
     with _only_server(settings), _listen(settings) as listener:
         address, port = listener.getsockname()[:2]
@@ -115,6 +116,7 @@ def _worker(settings: Settings) -> Iterator[None]:
 
     def keep() -> None:
         while not done.is_set():
+            began = time.monotonic()
             # -P: the current folder is the user's. Its own session: Ctrl-C is the server's to handle.
             command = [sys.executable, "-P", "-m", "firegoat_ci.server.worker"]
             with subprocess.Popen(
@@ -129,7 +131,7 @@ def _worker(settings: Settings) -> Iterator[None]:
                 logging.getLogger(__name__).warning(
                     "The worker ended (%s). Starting another.", worker.returncode
                 )
-                done.wait(_RESTART_S)
+                done.wait(began + _RESTART_S - time.monotonic())  # one that cannot start must not spin
 
     keeper = threading.Thread(target=keep, daemon=True)
     keeper.start()

@@ -1,6 +1,6 @@
 """The tools over MCP: on HTTP within the server, and on stdio as a bridge to that."""
 
-import asyncio
+import logging
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
@@ -13,11 +13,12 @@ from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
+from starlette.concurrency import run_in_threadpool
 
 from firegoat_ci.errors import FiregoatError
 from firegoat_ci.server.client import Client
 from firegoat_ci.server.guard import caller_of
-from firegoat_ci.server.refusals import Refusal, not_found, of_validation
+from firegoat_ci.server.refusals import FAILED, Refusal, not_found, of_validation
 from firegoat_ci.server.tools import TOOLS
 
 Context = ServerRequestContext[Any, Any]
@@ -44,7 +45,7 @@ def _server(answer: Answer) -> Server[Any]:
         )
 
     async def call_tool(context: Context, params: wire.CallToolRequestParams) -> wire.CallToolResult:
-        return await asyncio.to_thread(answer, context, params)
+        return await run_in_threadpool(answer, context, params)
 
     return Server(
         "firegoat-ci",
@@ -71,6 +72,9 @@ def _answer(context: Context, params: wire.CallToolRequestParams) -> wire.CallTo
         result = to_jsonable_python(tool.call(caller_of(context.request), arguments))
     except Refusal as refusal:
         return _failure(refusal.json())
+    except Exception:  # the library would send its text, which can name the server's files
+        logging.getLogger(__name__).exception("The tool %s failed", params.name)
+        return _failure(Refusal(500, FAILED).json())
     return wire.CallToolResult(
         content=[wire.TextContent(text=orjson.dumps(result).decode())],
         structured_content=result if isinstance(result, dict) else {"result": result},

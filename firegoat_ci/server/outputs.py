@@ -63,7 +63,7 @@ class Prompt(Output):
     scaffold: str
     login_hints: str
     harness_model: Agent
-    timeout_seconds: float
+    timeout_seconds: int
     url: str | None = Field(description="A competitor's site.")
     created_at: datetime | None
 
@@ -118,6 +118,9 @@ class ReportSummary(Output):
     recommendations: list[Recommendation]
     friction: list[Friction]
     reached: list[str] = Field(description="The mapped hosts that the agent reached.")
+    unreached: list[str] = Field(
+        description="The mapped hosts that its task names and the agent never reached. It did not test them."
+    )
     warnings: list[str]
     created_at: datetime | None
 
@@ -227,8 +230,12 @@ class Benchmark(Output):
     model: str | None
     graded: int
     passed: int
-    pass_rate: float | None
+    pass_rate: float | None = Field(description="By every required check.")
     interval: list[float] | None = Field(description="95%, by Wilson's method.")
+    end_goal_graded: int
+    end_goal_met: int
+    end_goal_rate: float | None = Field(description="By the end goal alone, as `comparison` is.")
+    end_goal_interval: list[float] | None
     mean_time_s: float | None
     mean_cost_usd: float | None
     comparison: str | None = Field(description="A competitor's gap, and whether it is more than noise.")

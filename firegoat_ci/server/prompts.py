@@ -1,14 +1,15 @@
 """Making, changing and listing prompts."""
 
-import re
 import secrets
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
+from typing import Any
+from urllib.parse import urlsplit
 
 import orjson
 
-from firegoat_ci.definitions import templates
+from firegoat_ci.definitions import templates, values
 from firegoat_ci.definitions.schema import PromptStatus
 from firegoat_ci.errors import DefinitionError
 from firegoat_ci.records.base import now
@@ -18,13 +19,16 @@ from firegoat_ci.server.inputs import MOST_PER_PROMPT, PromptUpdate
 from firegoat_ci.server.jobs import definitions_of
 from firegoat_ci.server.outputs import CreatedPrompt, Prompt
 from firegoat_ci.server.refusals import Refusal, invalid, not_found, of_problems
+from firegoat_ci.server.shapes import slug_of
 from firegoat_ci.server.state import Caller
 from firegoat_ci.text import one_line
 
 
-def list_prompts(caller: Caller, status: PromptStatus | None = None) -> list[Prompt]:
-    views = (entry.view for entry in catalog.entries(caller))
-    return [view for view in views if view.kind == "prompt" and status in (None, view.status)]
+def list_prompts(
+    caller: Caller, status: PromptStatus | None = None, parent: str | None = None
+) -> list[Prompt]:
+    views = list_sub_prompts(caller, parent) if parent else (entry.view for entry in catalog.entries(caller))
+    return [view for view in views if (parent or view.kind == "prompt") and status in (None, view.status)]
 
 
 def get_prompt(caller: Caller, prompt_id: str) -> Prompt:
@@ -44,7 +48,7 @@ def create_prompt(caller: Caller, given: inputs.PromptCreate) -> CreatedPrompt:
             prompt = _add_scenario(_parent(caller, given.parent_prompt_id), own)
         else:
             own.title = own.title or one_line(own.text or "", 60) or "Untitled"
-            prompt = StoredPrompt(caller, f"{_slug(own.title)}-{secrets.token_hex(3)}", _tidy(own), now())
+            prompt = StoredPrompt(caller, f"{slug_of(own.title)}-{secrets.token_hex(3)}", _tidy(own), now())
             _insert(prompt)
         for scenario in given.scenarios:
             _add_scenario(_parent(caller, prompt.id), scenario)
@@ -61,13 +65,13 @@ def add_competitor(caller: Caller, prompt_id: str, given: inputs.CompetitorCreat
 def update_prompt(caller: Caller, prompt_id: str, given: PromptUpdate) -> Prompt:
     with caller.db.transaction():
         prompt = _editable(caller, prompt_id)
-        changes = given.given()
+        changes = _changes(prompt, given)
         if given.env:
             changes["env"] = prompt.fields.given().get("env", {}) | changes["env"]
         changed = replace(prompt, own=_tidy(PromptUpdate.model_validate(prompt.own.given() | changes)))
-        if changed.fields.text != prompt.fields.text and runs.has_report(caller, prompt_id):
+        if changed.fields.text != prompt.fields.text and is_locked(caller, prompt_id):
             raise Refusal(
-                409, "This prompt has a report, so its text is locked. Make a scenario or a new prompt."
+                409, "There is a report of this text, so it is locked. Make a scenario or a new prompt."
             )
         _store(changed)
         # Archiving must work even where a credential or a sandbox has since been removed.
@@ -78,10 +82,28 @@ def update_prompt(caller: Caller, prompt_id: str, given: PromptUpdate) -> Prompt
         return changed.view
 
 
+def _changes(prompt: StoredPrompt, given: PromptUpdate) -> dict[str, Any]:
+    """A whole prompt that is sent back goes on inheriting whatever is as it was shown."""
+    if PromptUpdate.model_fields.keys() - given.model_fields_set - {"env"}:
+        return given.given()
+    shown = prompt.view.model_dump() | {"templateVars": prompt.view.template_defaults}
+    whole = given.model_dump()
+    return {name: value for name, value in given.given().items() if whole[name] != shown[name]}
+
+
+def is_locked(caller: Caller, prompt_id: str) -> bool:
+    """Whether it has a report, or a scenario or competitor that inherits its text has."""
+    family = catalog.children(caller, prompt_id)
+    heirs = [each.id for each in family if isinstance(each, StoredPrompt) and each.own.text is None]
+    return any(runs.list_runs(caller, name, 1, "completed") for name in (prompt_id, *heirs))
+
+
 def update_competitor(caller: Caller, prompt_id: str, given: inputs.CompetitorUpdate) -> Prompt:
     if get_prompt(caller, prompt_id).kind == "prompt":
         raise not_found("competitor or scenario", prompt_id)
-    return update_prompt(caller, prompt_id, PromptUpdate(status=given.status))
+    return update_prompt(
+        caller, prompt_id, PromptUpdate(status=given.status or ("archived" if given.archived else "active"))
+    )
 
 
 def _editable(caller: Caller, prompt_id: str) -> StoredPrompt:
@@ -105,12 +127,8 @@ def _taken(parent: StoredPrompt) -> set[str]:
     return {row["id"] for row in parent.caller.db.all(query, parent.caller.org, parent.id)}
 
 
-def _slug(title: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", title.lower())[:40].strip("-") or "untitled"
-
-
 def _free_ids(parent: StoredPrompt, mark: str, title: str) -> Iterator[str]:
-    taken, first = _taken(parent), f"{parent.id}{mark}{_slug(title)}"
+    taken, first = _taken(parent), f"{parent.id}{mark}{slug_of(title)}"
     return (name for n in count(1) if (name := first if n == 1 else f"{first}-{n}") not in taken)
 
 
@@ -130,11 +148,14 @@ def _add_scenario(parent: StoredPrompt, own: PromptUpdate) -> StoredPrompt:
 
 
 def _add_competitor(parent: StoredPrompt, given: inputs.CompetitorCreate) -> StoredPrompt:
-    if not given.url.strip():
-        raise invalid("url", "Give the competitor's site, such as https://rival.dev.")
-    fields = given.model_dump(exclude_none=True, exclude={"name", "url"}) | {"title": given.name}
-    own, name = _tidy(PromptUpdate.model_validate(fields)), next(_free_ids(parent, "~", given.name))
-    competitor = StoredPrompt(parent.caller, name, own, now(), parent, given.url)
+    try:
+        url = values.web_url(given.url)
+    except ValueError as error:
+        raise invalid("url", str(error)) from None
+    title = given.name or one_line(urlsplit(url).hostname or "")
+    fields = given.model_dump(exclude_none=True, exclude={"name", "url"}) | {"title": title}
+    own, name = _tidy(PromptUpdate.model_validate(fields)), next(_free_ids(parent, "~", title))
+    competitor = StoredPrompt(parent.caller, name, own, now(), parent, url)
     _insert(competitor)
     return competitor
 
@@ -186,7 +207,7 @@ def _with_first_eval(prompt: StoredPrompt) -> CreatedPrompt:
     try:
         if prompt.view.status == "archived":
             raise Refusal(409, "It is archived.")
-        started = runs.request_eval(prompt.caller, prompt.id, inputs.EvalRequest(withSubPrompts=True))
+        started = runs.request_eval(prompt.caller, prompt.id, inputs.EvalRequest(with_sub_prompts=True))
     except Refusal as refusal:
         reason = str(refusal)
     return CreatedPrompt(**dict(prompt.view), runs=started, not_started_because=reason)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from firegoat_ci.definitions.schema import PromptStatus
 from firegoat_ci.server import findings, holdings, inputs, outputs, prompts, runs
@@ -22,11 +22,16 @@ PromptId = Annotated[str | None, Query(alias="promptId")]
 Limit = Annotated[int, Query(ge=1, le=200)]
 
 
-# Clients poll this one, so it comes first and, being one look-up in an index, takes no thread.
 @router.get("/runs/{id}")
 async def get_run(request: Request, id: str) -> outputs.Run:
     """Poll until `status` is `completed` or `failed`. If `retriedAs` is set, go on with that run."""
     return runs.get_run(caller_of(request), id)
+
+
+async def poll(request: Request) -> Response:
+    """Answers for `get_run`, which documents it. One look-up needs no thread and no framework."""
+    run = await get_run(request, request.path_params["id"])
+    return Response(run.model_dump_json(), media_type="application/json")
 
 
 @router.get("/runs")
@@ -75,9 +80,13 @@ def get_report(caller: Who, slug: str) -> outputs.Report:
 
 
 @router.get("/prompts")
-def list_prompts(caller: Who, status: PromptStatus | None = None) -> list[outputs.Prompt]:
-    """Without their scenarios and competitors."""
-    return prompts.list_prompts(caller, status)
+def list_prompts(
+    caller: Who,
+    status: PromptStatus | None = None,
+    parent: Annotated[str | None, Query(alias="parentPromptId")] = None,
+) -> list[outputs.Prompt]:
+    """Without their scenarios and competitors, or with `parentPromptId` only those of one prompt."""
+    return prompts.list_prompts(caller, status, parent)
 
 
 @router.post("/prompts", status_code=201)

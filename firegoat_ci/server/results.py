@@ -22,6 +22,10 @@ def sum_up(caller: Caller) -> None:
             try:
                 if stale and (folder.path / "run.json").exists():
                     run = tally(folder.load(), folder.rollouts())
+                    # A server never stops early. Were a lone run that decides its lane taken for that,
+                    # the history would leave out lone failures and keep lone passes.
+                    for lane in run.lanes:
+                        lane.stopped_early = False
                     run.interrupted = None if is_over else "It has not finished."
                     run.finished_at = (run.finished_at or now()) if is_over else None
                     write_reports(run, folder)

@@ -1,5 +1,6 @@
 """Requesting runs, and reading them, their reports and their traces."""
 
+import os
 from sqlite3 import Row
 
 from firegoat_ci.definitions.plan import Lane
@@ -7,10 +8,11 @@ from firegoat_ci.errors import DefinitionError
 from firegoat_ci.records.rollout import Rollout
 from firegoat_ci.records.trace import Turn
 from firegoat_ci.server import catalog, holdings, queue
+from firegoat_ci.server.accounts import FIRST_ORG
 from firegoat_ci.server.inputs import EvalRequest, RunRequest
 from firegoat_ci.server.jobs import Job, definitions_of, plan_of
 from firegoat_ci.server.outputs import Report, ReportSummary, Run, RunStarted, RunStatus, Step, Trace
-from firegoat_ci.server.refusals import Refusal, not_found, of_problems
+from firegoat_ci.server.refusals import Refusal, invalid, not_found, of_problems
 from firegoat_ci.server.state import Caller
 from firegoat_ci.server.targets import refuse_if_private, untrusted
 from firegoat_ci.text import clip
@@ -21,7 +23,7 @@ _NEWEST = 1 << 62
 
 def request_run(caller: Caller, prompt_id: str, request: RunRequest) -> RunStarted:
     job, lane = _jobs(catalog.find(caller, prompt_id), request)[0]
-    return _started(caller, queue.add(caller, prompt_id, job, lane.agent, 1)[0])
+    return _started(caller, queue.add(caller, prompt_id, job, lane, 1)[0])
 
 
 def request_eval(caller: Caller, prompt_id: str, request: EvalRequest) -> list[RunStarted]:
@@ -39,9 +41,7 @@ def request_eval(caller: Caller, prompt_id: str, request: EvalRequest) -> list[R
             )
             planned += [(view.id, *each) for each in _jobs(entry, narrowed)]
     with caller.db.transaction():
-        ids = [
-            run for name, job, lane in planned for run in queue.add(caller, name, job, lane.agent, lane.slots)
-        ]
+        ids = [run for name, job, lane in planned for run in queue.add(caller, name, job, lane, lane.slots)]
     return [_started(caller, run_id) for run_id in ids]
 
 
@@ -60,6 +60,13 @@ def _jobs(prompt: catalog.Entry, request: RunRequest) -> list[tuple[Job, Lane]]:
         refuse_if_private(url, policy)
     for lane in lanes:
         holdings.require_known_model(prompt.caller, lane.agent.model)
+        # The caller's pages would open on this machine, where Chromium cannot confine itself as root.
+        if (
+            prompt.caller.org != FIRST_ORG
+            and os.geteuid() == 0
+            and "browser" in (c.kind for c in lane.checks)
+        ):
+            raise invalid("checks", "A `browser` check needs a server that does not run as root.")
     return [(job.model_copy(update={"agent": index}), lane) for index, lane in enumerate(lanes)]
 
 
@@ -114,10 +121,6 @@ def cancel_run(caller: Caller, run_id: str) -> Run:
     return get_run(caller, run_id)
 
 
-def has_report(caller: Caller, prompt_id: str) -> bool:
-    return bool(list_runs(caller, prompt_id, 1, "completed"))
-
-
 def list_reports(caller: Caller, prompt_id: str | None = None, limit: int = 20) -> list[ReportSummary]:
     return [run.report for run in list_runs(caller, prompt_id, limit, "completed") if run.report]
 
@@ -163,7 +166,11 @@ def _step(turn: Turn, longest: int | None) -> Step:
 def _summary(row: Row) -> ReportSummary:
     rollout = Rollout.model_validate_json(row["rollout"])
     own = {"slug": row["id"].replace("run_", "report_", 1), "run_id": row["id"], "prompt_id": row["prompt"]}
-    renamed = {"dimensions": rollout.checks, "created_at": rollout.finished_at}
+    renamed = {
+        "dimensions": rollout.checks,
+        "created_at": rollout.finished_at,
+        "unreached": row["unreached"].split(),
+    }
     return ReportSummary.model_validate(vars(rollout) | own | renamed)
 
 

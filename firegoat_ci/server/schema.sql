@@ -29,12 +29,13 @@ CREATE TABLE evals (
 );
 CREATE INDEX evals_stale ON evals (org) WHERE stale > 0;
 -- `rollout` is a copy of the record in the eval's folder, so that polling reads no file.
+-- `spends`: it uses a model. `unreached`: the names, with spaces between, that it was there to test and missed.
 CREATE TABLE runs (
     number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, org INTEGER NOT NULL, prompt TEXT NOT NULL,
     eval TEXT NOT NULL, slot INTEGER NOT NULL, crashes INTEGER NOT NULL DEFAULT 0,
     harness TEXT NOT NULL, model TEXT, status TEXT NOT NULL, failure_reason TEXT, retried_as TEXT,
     waiting INTEGER NOT NULL DEFAULT 0, created_at TEXT NOT NULL, started_at TEXT, finished_at TEXT,
-    rollout TEXT
+    rollout TEXT, spends INTEGER NOT NULL DEFAULT 0, unreached TEXT NOT NULL DEFAULT ''
 );
 CREATE INDEX runs_by_org ON runs (org);
 CREATE INDEX runs_by_prompt ON runs (org, prompt);

@@ -44,8 +44,9 @@ class WatchedFile:
 
 
 class State:
-    def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:
+    def __init__(self, settings: Settings, environ: Mapping[str, str], answers_polls: bool = False) -> None:
         self.settings = settings
+        self.answers_polls = answers_polls
         self.environ = environ
         self.db = Database(settings.data)
         self.vault = Vault(self.db, settings.data, environ)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import Field
 
@@ -30,14 +30,20 @@ class Tool(Generic[Arguments]):
 
 
 class OfPrompt(Input):
+    OTHER_NAMES: ClassVar = {"promptId": ("id", "parentPromptId")}
+
     prompt_id: Name
 
 
 class OfRun(Input):
+    OTHER_NAMES: ClassVar = {"runId": ("id",)}
+
     run_id: Name
 
 
 class OfReport(Input):
+    OTHER_NAMES: ClassVar = {"slug": ("reportSlug", "runId", "id")}
+
     slug: Name = Field(description="A run's `reportSlug`.")
 
 
@@ -69,7 +75,7 @@ class PromptChange(inputs.PromptUpdate, OfPrompt):
 
 
 class NewCompetitor(inputs.CompetitorCreate, OfPrompt):
-    pass
+    OTHER_NAMES = inputs.CompetitorCreate.OTHER_NAMES | OfPrompt.OTHER_NAMES
 
 
 class NewRun(inputs.RunRequest, OfPrompt):

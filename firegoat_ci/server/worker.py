@@ -47,7 +47,7 @@ async def work(state: State) -> None:
             _chore(state, stopping, _CADENCE_S, every_org, lambda c: cadence.request_due(c, now()))
         )
         while not await _stops_within(stopping, _POLL_S):
-            while len(in_progress) < state.settings.concurrency and (claimed := queue.claim(state.db)):
+            while len(in_progress) < state.settings.concurrency and (claimed := queue.claim(state)):
                 in_progress.add(task := group.create_task(Execution(state, claimed, stopping).run()))
                 task.add_done_callback(in_progress.discard)
 

@@ -79,7 +79,12 @@ class Server:
     @property
     def worker(self):
         tasks = Path(f"/proc/{self.process.pid}/task")
-        (pid,) = until(lambda: [pid for file in tasks.glob("*/children") for pid in file.read_text().split()])
+
+        def workers():
+            children = (pid for file in tasks.glob("*/children") for pid in file.read_text().split())
+            return [pid for pid in children if "server.worker" in Path(f"/proc/{pid}/cmdline").read_text()]
+
+        (pid,) = until(workers)
         return int(pid)
 
     def kill(self, *, with_worker):

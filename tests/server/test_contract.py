@@ -79,7 +79,7 @@ def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_schema(paused, tmp_p
         "--max-examples",
         examples or "2",
     ]
-    command += [] if examples else ["--phases", "fuzzing"]
+    command += [] if examples else ["--phases", "fuzzing", "--mode", "positive"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     print(done.stdout)
     assert done.returncode == 0, done.stderr

@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 from projects import until
+from sandboxes import require
 from server.servers import Api, Server, scripted
 from standins.anthropic import ModelServer, bash, steps
 from standins.judge import judging, passing
@@ -98,6 +99,33 @@ def test_a_fresh_folder_keys_cadence_and_budget(tmp_path, quick_backend_name):
             assert "budget" in api.ended(prompt["runs"][0])["failureReason"]
             assert "--daily-budget" in api.refusal(429, "POST", f"/prompts/{prompt['id']}/run")
     assert sql("SELECT count(*) FROM evals WHERE sealed NOT NULL") == [(0,)]
+
+
+def test_the_days_budget_counts_runs_in_progress_and_killed_ones(tmp_path, quick_backend_name):
+    """Nothing calls the model, so the server must go by what a run may spend."""
+    env = {"ANTHROPIC_API_KEY": "unused", "ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}
+    with Server(tmp_path, "--sandbox", quick_backend_name, "--daily-budget", 14, env=env) as server:
+        api = server.api
+        keyless = api.create(scripted(harnessModel={"harness": "codex"}))
+        assert api.ended(keyless["runs"][0])["failureReason"] == (
+            "OPENAI_API_KEY is not set, and this run needs a model. The server's operator must set it."
+        )
+        api.create(scripted("sleep 600", endGoal="It slept.", runsPerEval=4))
+        for at_once, spent in ((2, 0), (1, 10)):
+            until(lambda: api.ok("GET", "/organization")["spentTodayUsd"] == spent)  # noqa: B023
+            until(lambda: api.ok("GET", "/runs", status="running"))
+            assert until(lambda: len(api.ok("GET", "/runs", status="running")) == at_once)  # noqa: B023
+            if not spent:
+                os.kill(server.worker, signal.SIGKILL)
+
+
+def test_a_registered_image_and_scaffold_run_on_docker(tmp_path):
+    with Server(tmp_path, "--sandbox", require("docker"), "--allow-image", "firegoat-base") as server:
+        box = {"name": "app", "image": "firegoat-base", "scaffold": "node", "files": {"src/a.txt": "hello"}}
+        server.api.ok("POST", "/sandboxes", box)
+        goal = "test -e /.dockerenv -a -e package.json && grep hello copy"
+        prompt = server.api.create(scripted("cp src/a.txt copy", goal, scaffold="app"))
+        assert server.api.ended(prompt["runs"][0])["outcome"] == "succeeded"
 
 
 def test_a_database_of_the_first_version_opens(tmp_path, quick_backend_name):

@@ -33,7 +33,7 @@ async def test_the_mcp_packages_client_calls_every_tool(server, api, transport):
         prompt = await use("create_prompt", **scripted("echo hello"))
         ours = {"promptId": prompt["id"]}
         run = await asyncio.to_thread(api.ended, prompt["runs"][0])
-        assert await use("get_run", runId=run["id"]) == run
+        assert await use("get_run", runId=run["id"]) == await use("get_run", id=run["id"]) == run
         assert await use("get_report", slug=run["reportSlug"]) == api.ok(
             "GET", f"/reports/{run['reportSlug']}"
         )

@@ -37,9 +37,11 @@ def test_a_judged_family_gives_benchmarks_insights_and_costs(api):
         "runsPerEval": 2,
         "loginHints": "Free plan.",
     }
-    prompt = api.create(JUDGED | family | {"competitors": [{"name": "Rival", "url": "https://rival.dev"}]})
+    family["scenarios"][0]["checks"] = {}
+    family |= {"checks": {"own": {"run": "false"}}, "competitors": [{"url": "https://rival.dev"}]}
+    prompt = api.create(JUDGED | family)
     path = f"/prompts/{prompt['id']}"
-    assert [api.ended(run)["outcome"] for run in prompt["runs"]] == ["succeeded"] * 6
+    assert [api.ended(run)["outcome"] for run in prompt["runs"]] == ["check_failed"] * 2 + ["succeeded"] * 4
     scenario, rival = api.ok("GET", f"{path}/sub-prompts")
     assert (scenario["text"], scenario["loginHints"], rival["kind"]) == (JUDGED["text"], "", "competitor")
     theirs = api.ok("GET", "/runs", promptId=rival["id"], limit=1)[0]
@@ -47,9 +49,10 @@ def test_a_judged_family_gives_benchmarks_insights_and_costs(api):
 
     marks = {each["promptId"]: each for each in api.ok("GET", f"{path}/benchmarks")}
     assert [
-        (marks[each["id"]]["passed"], marks[each["id"]]["graded"]) for each in (prompt, scenario, rival)
-    ] == [(2, 2)] * 3
-    assert marks[rival["id"]]["comparison"]
+        [marks[each["id"]][name] for name in ("graded", "passRate", "endGoalRate")]
+        for each in (prompt, scenario, rival)
+    ] == [[2, 0, 1], [2, 1, 1], [2, 1, 1]]
+    assert marks[rival["id"]]["comparison"].startswith("By the end goal alone (`endGoalRate`): No difference")
     (card,) = api.ok("GET", "/insights", promptId=prompt["id"])
     assert card["runs"] == 4
     assert api.ok("PATCH", f"/insights/{card['id']}", {"comment": "On it."})["comments"][0]["by"] == "Tester"
@@ -86,6 +89,8 @@ def test_secrets_are_write_only_encrypted_and_redacted(server, api):
     api.ok("PATCH", f"/credentials/{credential['id']}/remove")
     assert "no credential 'acme'" in api.refusal(400, "POST", f"{path}/run")
     assert api.ok("PATCH", path, {"env": {}})["env"] == []
+    if server.options[1] == "bubblewrap":
+        assert "no image" in api.refusal(400, "POST", "/sandboxes", {"name": "box", "image": "python"})
     api.ok("PATCH", f"/sandboxes/{box['id']}/remove")
     assert "registered sandbox" in api.refusal(400, "POST", f"{path}/run")
 
@@ -115,6 +120,21 @@ def test_the_files_prompts_are_served_and_keep_their_headers(server, api, previe
     assert first.ok("GET", "/prompts/docs")["text"] == "Do the new task."
 
 
+def test_a_lone_failure_counts_in_the_benchmarks_and_each_agent_has_its_own(api):
+    prompt = api.create(scripted(goal="test -e yes", setupCommand="touch {{name}}", runsPerEval=2))
+    path, other = f"/prompts/{prompt['id']}", {"harness": "command", "model": "claude-haiku-5-5"}
+    for name, agent in (("yes", None), ("no", None), ("yes", other)):
+        api.ended(api.ok("POST", f"{path}/run", {"templateArgs": {"name": name}, "harnessModel": agent}))
+    marks = {mark["model"]: (mark["passed"], mark["graded"]) for mark in api.ok("GET", f"{path}/benchmarks")}
+    assert marks == {None: (1, 2), other["model"]: (1, 1)}
+
+
+def test_a_scenarios_report_locks_the_text_that_it_inherits(api):
+    parent = api.create(scripted(status="archived"))["id"]
+    api.ended(api.ok("POST", f"/prompts/{api.create({'parentPromptId': parent})['id']}/run"))
+    assert "locked" in api.refusal(409, "PATCH", f"/prompts/{parent}", {"text": "Another task."})
+
+
 def test_a_failed_set_up_is_ungraded_and_each_retry_is_a_run(api):
     runs = [api.ended(api.create(scripted(setupCommand="echo no such package; exit 3"))["runs"][0])]
     while runs[-1]["retriedAs"]:
@@ -139,6 +159,9 @@ def test_a_failed_set_up_is_ungraded_and_each_retry_is_a_run(api):
         ({"checks": {"a": {"request": "FETCH a b"}}}, "checks.a: 'FETCH a b' is not `METHOD host/path`"),
         ({"checks": {"a b": "Fine."}}, "checks.a b: 'a b' cannot be an id."),
         ({"env": ["HOME"]}, "env:"),
+        ({"env": {"A": " "}}, "env.A: This is blank"),
+        ({"env": [{"key": "A", "value": "x"}, {"name": "A", "value": "y"}]}, "env: Two entries"),
+        ({"env": [{"value": "x"}]}, "env: Each entry needs a `name`."),
         ({"env": {"A": {"env": "HOME"}}}, "env.A.env: Unknown field."),
         ({"harnessModel": {"harness": "builtin", "skills": ["/etc"]}}, "harnessModel.skills: Unknown field."),
         (
@@ -156,6 +179,56 @@ def test_a_bad_prompt_is_refused_whole(paused, fields, said):
         error = api.refusal(400, "POST", "/prompts", scripted() | fields)
         assert said in error and "prompts." not in error
         assert api.ok("GET", "/prompts") == api.ok("GET", "/runs") == []
+
+
+def test_the_natural_shapes_of_a_field_work(paused):
+    api = paused.new_org()
+    api.ok("POST", "/credentials", {"key": "acme", "value": "x"})
+    box = api.ok("POST", "/sandboxes/", {"name": "Our app", "scaffold": "node", "files": {"a.txt": ""}})
+    assert sorted(box["files"]) == ["a.txt", "index.js", "package.json"]
+    assert api.ok("POST", "/feedback", {"text": "Hi"})["message"] == "Hi"
+    natural = {
+        "text": "Test {{pr}} of {{sdk}}.",
+        "end_goal": "It works.",
+        "checks": [
+            "Tidy.",
+            {"slug": "sent", "description": "Sent."},
+            {"name": "Is OK", "request": "GET a.dev/", "status": 200},
+        ],
+        "templateVars": [{"name": "pr"}, {"name": "sdk", "default": "acme"}],
+        "env": [{"key": "PORT", "value": 3000}, {"name": "TOKEN", "credential": "acme"}],
+        "loginHints": {"plan": "free", "team": 42},
+        "frequency": "BIWEEKLY",
+        "status": "Active",
+        "scaffold": "Our app",
+    }
+    path = f"/prompts/{api.create(natural)['id']}"
+    prompt = api.ok("GET", path)
+    assert (
+        list(prompt["checks"]) == ["check-1", "sent", "is-ok"]
+        and prompt["checks"]["sent"]["judge"] == "Sent."
+    )
+    assert (prompt["templateVars"], prompt["templateDefaults"]) == (["pr", "sdk"], {"sdk": "acme"})
+    assert (prompt["env"], prompt["loginHints"]) == (["PORT", "TOKEN"], "plan: free\nteam: 42")
+    assert (prompt["frequency"], prompt["status"]) == ("bi-weekly", "active")
+    assert api.ok("POST", f"{path}/run", {"templateArgs": {"pr": 42}})["runId"]
+
+    # Read, changed and sent back whole, it keeps its secrets and defaults, and a scenario goes on inheriting.
+    api.create({"parentPromptId": prompt["id"]})
+    (scenario,) = api.ok("GET", "/prompts", parentPromptId=prompt["id"])
+    for each in (prompt, scenario):
+        changed = each | {"title": "Renamed"}
+        assert api.ok("PATCH", f"/prompts/{each['id']}", changed) == changed
+    api.ok("PATCH", path, {"loginHints": ["a", "b"]})
+    for archived, status in ((True, "archived"), (False, "active")):
+        now = api.ok("PATCH", f"/competitors/{scenario['id']}", {"archived": archived})
+        assert (now["status"], now["loginHints"]) == (status, "a\nb")
+
+
+def test_a_strangers_page_never_opens_in_an_unconfined_browser(paused):
+    goal = {"browser": "It greets.", "url": "http://localhost:3000"}
+    refused = paused.new_org().create(scripted(endGoal=goal))["notStartedBecause"]
+    assert ("root" in (refused or "")) == (os.geteuid() == 0)
 
 
 def test_limits_of_a_request(paused):
@@ -225,7 +298,7 @@ def test_the_harness_comes_from_the_request_prompt_parent_organisation_then_defa
     assert used(harnessModel={"harness": "builtin", "model": "claude-haiku-5-5"}) == "builtin"
 
 
-def test_the_evals_command(server, api, tmp_path):
+def test_the_evals_command(server, api, preview, tmp_path):
     def evals(*args, code=0, **env):
         env = {**os.environ, "EVALS_API_KEY": api.key, "EVALS_BASE_URL": f"{server.url}/api/v1/", **env}
         done = subprocess.run([EVALS, *args], env=env, capture_output=True, text=True)
@@ -239,6 +312,10 @@ def test_the_evals_command(server, api, tmp_path):
     run = evals("runs", "request", "--prompt-id", prompt["id"], "--wait", "--json", code=1)
     assert "end-goal  fail" in evals("runs", "get", run["id"])
     assert "goal_not_met" in evals("runs", "list", "--prompt-id", prompt["id"])
-    assert "[secret:TOKEN]" in evals("runs", "get-trace", run["id"])
+    assert "[secret:TOKEN]" in evals("runs", "get-trace", "--run-id", run["id"])
+    idle = api.create(scripted(text="Read https://docs.acme.com.", status="archived"))["id"]
+    request = ("--prompt-id", idle, "--url-map", f"docs.acme.com={preview.target}", "--wait")
+    assert "never reached docs.acme.com" in evals("runs", "request", *request, code=3)
+    assert "Preview not reached" in api.get(f"{server.url}/runs.html").text
     assert evals("runs", "get", "nope", code=2) == "There is no run 'nope'.\n"
     assert "Set EVALS_API_KEY" in evals("runs", "list", code=2, EVALS_API_KEY="")
