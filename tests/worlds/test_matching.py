@@ -1,4 +1,6 @@
 import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -268,7 +270,15 @@ async def test_indexing_a_large_endpoint_holds_no_other_rollout_up(project):
     async def ask(path):
         answered.append((await project.rollout(world)(f"GET {path}")).json["n"])
 
-    await asyncio.gather(ask("/big/7"), ask("/big/8"), ask("/small"))
+    # With the only thread taken, the index cannot be ready until the small request has its answer.
+    loop, release = asyncio.get_running_loop(), threading.Event()
+    loop.set_default_executor(ThreadPoolExecutor(1))
+    loop.run_in_executor(None, release.wait, 60)
+    large = asyncio.gather(ask("/big/7"), ask("/big/8"))
+    await asyncio.sleep(0)
+    await ask("/small")
+    release.set()
+    await large
     assert answered == [-1, 7, 8]
 
 
