@@ -65,7 +65,7 @@ def _try_definitions(config: Path) -> bool:
         _say(False, str(config), "not here; `firegoat-ci init` starts one")
         return True
     try:
-        plan = make_plan(load(config), Choices(), os.environ)
+        plan = make_plan(load(config), Choices(), os.environ, placeholders=True)
     except FiregoatError as error:
         return _say(False, str(config), str(error))
     return _say(True, str(config), count(len(plan.lanes), "lane"))

@@ -50,11 +50,7 @@ def show(plan: Plan, as_json: bool) -> None:
     none_fails = 1.0
     for lane in lanes:
         none_fails *= 1 - lane.fails_healthy * lane.gated
-    notes = list(plan.notes)
-    if total and plan.budget_usd is not None and total > plan.budget_usd:
-        notes.append(
-            "The likely cost is over the budget, so the run may end with no verdict. Raise `budget`."
-        )
+    notes = [*plan.notes, *filter(None, [over_budget(plan)])]
     basis = [COST_BASIS.format(*AGENT_WORK, *JUDGE_WORK), ODDS_BASIS]
     if as_json:
         summary = {"cost_usd": total, "budget_usd": plan.budget_usd, "fails_healthy": 1 - none_fails}
@@ -78,14 +74,21 @@ def show(plan: Plan, as_json: bool) -> None:
     click.echo(plain("\n".join(lines)))
 
 
+def over_budget(plan: Plan) -> str | None:
+    if plan.budget_usd is None:
+        return None
+    total = sum(_likely_cost(lane, plan.judge_model) or 0 for lane in plan.lanes)
+    if total <= plan.budget_usd:
+        return None
+    return (
+        f"The likely cost is over the budget ({_dollars(total)} against {_dollars(plan.budget_usd)}), "
+        "so the run may end with no verdict. Raise `budget`."
+    )
+
+
 def _forecast(lane: Lane, judge_model: str) -> Forecast:
     gate, rate = lane.gate, Fraction(str(lane.gate.min_pass_rate))
     healthy, broken = 1 - (1 - rate) / 4, max(rate - Fraction(3, 10), rate / 2)
-    agent = _price(lane.agent.model, AGENT_WORK)
-    if agent and lane.max_cost_usd is not None:
-        agent = min(agent, lane.max_cost_usd)
-    judged = any(check.kind in ("judge", "browser") for check in lane.checks)
-    judge = _price(judge_model if judged else None, JUDGE_WORK)
     # With too few rollouts, no number of passes is enough.
     needed = gate.passes_needed if lane.slots >= gate.min_rollouts else lane.slots + 1
     return Forecast(
@@ -97,10 +100,19 @@ def _forecast(lane: Lane, judge_model: str) -> Forecast:
         passes_needed=gate.passes_needed,
         min_pass_rate=gate.min_pass_rate,
         gated=gate.blocking,
-        cost_usd=None if agent is None or judge is None else (agent + judge) * lane.slots,
+        cost_usd=_likely_cost(lane, judge_model),
         fails_healthy=chance_of_fewer(needed, lane.slots, healthy),
         passes_broken=1 - chance_of_fewer(needed, lane.slots, broken),
     )
+
+
+def _likely_cost(lane: Lane, judge_model: str) -> float | None:
+    agent = _price(lane.agent.model, AGENT_WORK)
+    if agent and lane.max_cost_usd is not None:
+        agent = min(agent, lane.max_cost_usd)
+    judged = any(check.kind in ("judge", "browser") for check in lane.checks)
+    judge = _price(judge_model if judged else None, JUDGE_WORK)
+    return None if agent is None or judge is None else (agent + judge) * lane.slots
 
 
 def _price(model: str | None, work: tuple[int, int, int, int]) -> float | None:

@@ -9,13 +9,15 @@ from firegoat_ci.report.files import write_reports
 from firegoat_ci.store.results import RunFolder
 
 
-def finish(run: Run, folder: RunFolder, as_json: bool) -> NoReturn:
+def finish(run: Run, folder: RunFolder, as_json: bool, next_step: str | None = None) -> NoReturn:
     try:
         write_reports(run, folder)
     except OSError as error:
         # A full disk must not turn into exit code 1, which says that a gate failed.
         terminal.show([f"Cannot write the reports in {folder.path}: {error.strerror}."], err=True)
     terminal.show(terminal.summary(run, folder.path), err=as_json)
+    if next_step:
+        terminal.show([f"  {next_step}"], err=as_json)
     if as_json:
         terminal.show_json(run.model_dump_json(indent=2))
     sys.exit(EXIT_CODES[run.verdict])

@@ -1,5 +1,6 @@
 """`firegoat-ci`. A command's module is imported only when it runs, so `--help` stays quick."""
 
+import gc
 from importlib import import_module
 from typing import Any, cast
 
@@ -50,6 +51,17 @@ class LazyGroup(click.Group):
             return None
         return cast(click.Command, import_module(f"firegoat_ci.cli.{cmd_name}").command)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        # Click looks for near names among the commands that are loaded, which is none.
+        if args[0] not in self.list_commands(ctx) and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            for near in get_close_matches(args[0].lower(), self.list_commands(ctx), n=1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {near!r}?")
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in COMMANDS.items():
             with formatter.section(title):
@@ -58,6 +70,8 @@ class LazyGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         from firegoat_ci.errors import FiregoatError
 
+        # Imports and records are many objects that live long, and the collector would keep walking them.
+        gc.set_threshold(50_000)
         try:
             return super().invoke(ctx)
         except FiregoatError as error:

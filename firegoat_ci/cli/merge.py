@@ -24,4 +24,5 @@ def command(folders: tuple[Path, ...], history: Path, out: Path, as_json: bool) 
     since = History(history).runs(since=run.started_at)
     if not any(past.started_at == run.started_at and not past.aside for past in since):
         remember(run, history)
-    finish(run, folder, as_json)
+    again = "Run or resume the shards that are missing, then merge again."
+    finish(run, folder, as_json, again if run.interrupted and run.verdict == "insufficient" else None)

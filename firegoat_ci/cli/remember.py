@@ -5,6 +5,7 @@ from pathlib import Path
 from firegoat_ci.errors import FiregoatError
 from firegoat_ci.records.run import Run
 from firegoat_ci.store.history import History
+from firegoat_ci.store.history_records import is_repeat
 
 
 def remember(run: Run, history: Path, *, overridden: bool | None = None) -> None:
@@ -12,7 +13,8 @@ def remember(run: Run, history: Path, *, overridden: bool | None = None) -> None
     past = History(history)
     try:
         run.baselines = past.baselines(run)
-        if run.lanes:
+        # A shard's rollouts come in with the merge.
+        if run.lanes and not is_repeat(run):
             past.record(run, overridden=overridden)
     except FiregoatError as error:
         run.notes.append(str(error))

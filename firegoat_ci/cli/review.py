@@ -62,7 +62,7 @@ def command(
         _list(queue(folder, sample), as_json)
         return
     if rollout and slug and result:
-        decide(folder, rollout, slug, result, reviewer, note)
+        decide(folder, rollout, slug, result, reviewer, note, reports=False)
     elif rollout or slug or result:
         raise UsageError("To decide one check, give all of --rollout, --check and --result.")
     elif as_json:
@@ -105,9 +105,8 @@ def _ask(folder: RunFolder, questions: list[Question], reviewer: str) -> None:
                 return
             if said != "s":
                 note = click.prompt("What is wrong?", default="", show_default=False) if said == "n" else ""
-                decide(
-                    folder, question.rollout, question.slug, "pass" if said == "y" else "fail", reviewer, note
-                )
+                result: Decision = "pass" if said == "y" else "fail"
+                decide(folder, question.rollout, question.slug, result, reviewer, note, reports=False)
                 review = load_reviews(folder, question.rollout)[-1]
                 if review.judged:
                     terminal.show([f"The judge had said {review.judged}: {review.judge_reason}"])
@@ -116,7 +115,7 @@ def _ask(folder: RunFolder, questions: list[Question], reviewer: str) -> None:
 def _record(folder: RunFolder, question: Question) -> Iterator[terminal.Line]:
     """What the judge is first shown."""
     artifacts = folder.artifacts(question.rollout)
-    rollout = next(rollout for rollout in folder.rollouts() if rollout.id == question.rollout)
+    rollout = folder.rollout(question.rollout)
     yield ""
     yield terminal.Styled(f"{question.rollout} of {question.lane}", bold=True)
     text = overview(Evidence("", artifacts, rollout.ending or "finished"), sources_of(artifacts))

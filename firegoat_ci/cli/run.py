@@ -97,9 +97,9 @@ def carry_out(
     plan: "Plan", flags: Flags, observers: Sequence["Observer"] = (), environ: Mapping[str, str] = os.environ
 ) -> tuple["Run", "RunFolder"]:
     """With --dry-run it shows the plan and exits."""
-    if flags.get("dry_run"):
-        from firegoat_ci.cli.dry_run import show
+    from firegoat_ci.cli.dry_run import over_budget, show
 
+    if flags.get("dry_run"):
         show(plan, flags["as_json"])
         raise click.exceptions.Exit
 
@@ -108,10 +108,12 @@ def carry_out(
     from firegoat_ci.engine.run import execute
     from firegoat_ci.engine.signals import run_until_signal
 
+    if not (flags.get("early_stop") or flags.get("resume")) and (warning := over_budget(plan)):
+        click.echo(f"Note: {warning}", err=True)
     given = {
         name: flags[name] for name in ("out", "sandbox", "early_stop", "shard", "resume") if name in flags
     }
-    settings = RunOptions(source=_source(), **given)
+    settings = RunOptions(source=_source(), hurried=bool(os.environ.get("CI")), **given)
     with Progress() as progress:
         return run_until_signal(lambda cancel: execute(plan, settings, progress, cancel, environ, observers))
 
@@ -148,4 +150,21 @@ def command(ids: tuple[str, ...], config: Path, due: bool, history: Path, **flag
     plan = make_plan(load(config), choices_from(ids, flags), None if flags["dry_run"] else os.environ)
     run, folder = carry_out(History(history).due(plan) if due else plan, flags)
     remember(run, history, overridden=bool(flags["url_map"]))
-    finish(run, folder, flags["as_json"])
+    finish(run, folder, flags["as_json"], _next_step(run, flags["out"]))
+
+
+def _next_step(run: "Run", out: Path) -> str | None:
+    if run.verdict != "insufficient":
+        return None
+    tries = [
+        r for lane in run.lanes if lane.verdict == "insufficient" for r in lane.rollouts if not r.retried_as
+    ]
+    # Mending a set-up changes the definitions, so that takes a new run.
+    if run.interrupted or any(rollout.fault not in (None, "setup") for rollout in tries):
+        more = " and a higher `--budget`" * ("budget" in (run.interrupted or ""))
+        return f"To run only what is missing, give the same command with `--resume {run.id}`{more}."
+    if run.shard:
+        return f"Once every shard has run, gate the whole: firegoat-ci merge {out}"
+    if any(check.result == "pending" for rollout in tries for check in rollout.checks):
+        return f"To decide the checks that wait for a person: firegoat-ci review {out / run.id}"
+    return None

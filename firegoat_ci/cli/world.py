@@ -4,7 +4,6 @@ import json
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -163,7 +162,9 @@ def _existing(name: str, config: Path) -> Path:
         if folder.is_dir():
             return folder
     hint = did_you_mean(name, [path.name for path in root.glob("*")])
-    raise UsageError(f"There is no world '{one_line(name)}' in {root}.{hint}")
+    raise UsageError(
+        f"There is no world '{one_line(name)}' in {root}.{hint or ' `firegoat-ci world show` lists them.'}"
+    )
 
 
 def _live_plan(folder: Path, ids: Sequence[str], flags: Mapping[str, Any]) -> "Plan":
@@ -175,20 +176,18 @@ def _live_plan(folder: Path, ids: Sequence[str], flags: Mapping[str, Any]) -> "P
     choices = replace(
         choices, rollouts=choices.rollouts or 1, min_rollouts=1, concurrency=choices.concurrency or 1
     )
-    made = [path for path in (folder, folder.parent) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        definitions = load(flags["config"])
-        own = [
-            v.id + "/" * (v.id == v.prompt)
-            for v in definitions.variants
-            if v.world and v.world.name == folder.name
-        ]
-        plan = make_plan(definitions, replace(choices, ids=ids or own), os.environ)
-    finally:
-        for path in made:
-            with suppress(OSError):
-                path.rmdir()
+    definitions = load(flags["config"], recording=True)
+    # Recording is no test, so no gate or pin can refuse it. A competitor's traffic is not this world's.
+    named = {name.partition("@")[0] for name in ids}
+    variants = [
+        replace(v, gate=False, world_pin=None)
+        for v in definitions.variants
+        if not v.competitor or v.id in named
+    ]
+    own = [v.id + "/" * (v.id == v.prompt) for v in variants if v.world and v.world.name == folder.name]
+    plan = make_plan(
+        replace(definitions, variants=tuple(variants)), replace(choices, ids=ids or own), os.environ
+    )
     return replace(plan, lanes=tuple(map(_unsealed, plan.lanes)))
 
 
@@ -233,8 +232,8 @@ def _store(
         notes.append(f"The source lacks the body of {count(bodiless, 'exchange')}. Those count as misses.")
     if not any(needs_credentials(recording["request"]) for recording in batch.recordings):
         notes.append(
-            "No request has credentials, so the world asks for none. Chrome and Edge leave them out unless "
-            "you export the HAR with sensitive data. An `auth` rule in world.yml can ask for them."
+            "No request has credentials, so the world asks for none. An `auth` rule in world.yml can ask for "
+            "them. For a HAR file from Chrome or Edge, choose the export with sensitive data."
         )
     saved, version = save(folder, batch, replace=afresh), world_version(folder)
     if as_json:

@@ -45,6 +45,13 @@ class Identity:
         }
         return data_hash(_plain(parts, self.content))[:16]
 
+    def check_digests(self, lane: Lane) -> dict[str, str]:
+        return {
+            check.slug: data_hash(_plain(replace(check, required=True), self.content))[:16]
+            for check in lane.checks
+            if check.kind in ("run", "browser")
+        }
+
     def digest(self, plan: Plan, variables: Mapping[str, str]) -> str:
         # Each shard may build the docs and packages itself, and builds differ, so those count by name.
         parts = {

@@ -25,7 +25,8 @@ __all__ = ["Definitions", "from_mapping", "load", "load_text"]
 Read = Callable[[Path], bytes | str | None]
 
 
-def load(path: Path | str) -> Definitions:
+def load(path: Path | str, *, recording: bool = False) -> Definitions:
+    """With `recording`, the worlds that it names need not exist yet."""
     path = Path(path)
     if not os.path.lexists(path):
         other = path.parent / "firegoat-ci.yaml"
@@ -33,7 +34,8 @@ def load(path: Path | str) -> Definitions:
         raise DefinitionError(
             [Problem(f"There is no such file. {advice}, or name yours with --config.", str(path))]
         )
-    return _Loader(path.parent, read_bytes, on_disk=True).load(Document.parse(read_bytes(path), str(path)))
+    loader = _Loader(path.parent, read_bytes, on_disk=True, recording=recording)
+    return loader.load(Document.parse(read_bytes(path), str(path)))
 
 
 def load_text(
@@ -60,6 +62,7 @@ class _Loader:
     folder: Path  # as the caller wrote it, so that errors name files in the same way
     read: Read
     on_disk: bool
+    recording: bool = False
     more_files: list[Path] = field(default_factory=list)
     included: list[Document] = field(default_factory=list)
 
@@ -68,7 +71,7 @@ class _Loader:
         keys = document.validate(FileKeys)
         if keys is None:
             raise DefinitionError(in_order(document.problems))
-        overlay = Overlay(top.folder, top.folder / (keys.worlds or "worlds"), self.on_disk)
+        overlay = Overlay(top.folder, top.folder / (keys.worlds or "worlds"), self.on_disk, self.recording)
         variants = tuple(self._variants(keys, top, overlay))
         if keys.judge and keys.judge.model and not is_anthropic(keys.judge.model):
             (top / "judge" / "model").report(

@@ -34,6 +34,7 @@ class Overlay:
     base: Path
     worlds: Path
     on_disk: bool  # false for the definitions of another commit, whose other files cannot be looked at
+    recording: bool = False  # worlds may be yet to come
 
     def apply(self, under: Variant, keys: schema.TaskKeys, place: Place, *, merge: bool) -> Variant:
         """With `merge`, `env` and `checks` add to the inherited ones. An empty key always turns off."""
@@ -172,15 +173,18 @@ class Overlay:
         except ValueError as error:
             place.report(str(error))
             return None
-        return self._folder(name, replace(place, folder=self.worlds))
+        if self.recording:
+            return path_of(name, replace(place, folder=self.worlds))
+        advice = f" Make the world with `firegoat-ci world record {name}` or `world import`."
+        return self._folder(name, replace(place, folder=self.worlds), advice=advice)
 
-    def _folder(self, text: str, place: Place, *built_in: str) -> Path:
+    def _folder(self, text: str, place: Place, *built_in: str, advice: str = "") -> Path:
         path = path_of(text, place)
         if self.on_disk and not os.path.isdir(path):
             beside = os.listdir(path.parent) if os.path.isdir(path.parent) else []
             known = [os.path.join(os.path.dirname(text), name) for name in beside if name != path.name]
             hint = did_you_mean(text, [*known, *built_in])
-            place.report(f"There is no folder '{text}' in {place.folder}.{hint}")
+            place.report(f"There is no folder '{text}' in {place.folder}.{hint}{advice}")
         return path
 
 

@@ -167,6 +167,7 @@ class Lane:
     limits: Limits = Limits()
     cadence: Cadence = "weekly"
     fingerprint: str
+    check_digests: Mapping[str, str] = field(default_factory=dict)  # see `LaneResult`
 
 
 @dataclass(frozen=True, kw_only=True)

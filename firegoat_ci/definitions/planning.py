@@ -35,6 +35,7 @@ from firegoat_ci.definitions.world_ref import VERSION_LENGTH
 from firegoat_ci.definitions.yaml_file import did_you_mean, in_order
 from firegoat_ci.errors import DefinitionError, Problem
 from firegoat_ci.records.run import Gate, SkippedLane
+from firegoat_ci.text import one_line
 
 __all__ = ["Choices", "make_plan", "paths_match"]
 
@@ -93,6 +94,8 @@ class _Planner:
         running = [pick for pick in selected if pick.id not in skipped]
         if not self.problems and not placeholders:
             self.problems += check_variables(selected, running, choices.variables)
+        if choices.release and choices.ids:
+            self._note_partial_release(selected)
         self.for_real &= bool(running)
         url_map = self._url_map()
         judge_model = (keys.judge and keys.judge.model) or DEFAULT_MODEL
@@ -101,6 +104,11 @@ class _Planner:
             self._lane(p, demands[p.id].rollouts, gates[p.id], url_map, judge_model) for p in running if gates
         ]
         network = keys.network
+        if network and network.internet is False and not network.allow and any(x.competitor for x in lanes):
+            self.notes.append(
+                "With `internet: false`, competitors cannot reach their own products. "
+                "Add their hosts to `network.allow`."
+            )
         return Plan(
             lanes=tuple(lanes),
             skipped=tuple(
@@ -121,6 +129,11 @@ class _Planner:
             notes=tuple(dict.fromkeys(self.notes)),
             digest="",
         )
+
+    def _note_partial_release(self, selected: list[Pick]) -> None:
+        active = {v.id for v in self.definitions.variants if v.status == "active" and not v.competitor}
+        if left := sorted(active - {pick.variant.id for pick in selected}):
+            self.notes.append(f"The release's verdict leaves out {one_line(', '.join(left), 300)}.")
 
     def _skips(self, variant: Variant) -> bool:
         changed = self.choices.changed_files
@@ -180,7 +193,8 @@ class _Planner:
             fingerprint="",
         )
         self.notes += _notes_on_checks(lane, variables)
-        return replace(lane, fingerprint=self.identity.fingerprint(variant, lane, judge_model))
+        fingerprint = self.identity.fingerprint(variant, lane, judge_model)
+        return replace(lane, fingerprint=fingerprint, check_digests=self.identity.check_digests(lane))
 
     def _setup(self, variant: Variant, variables: Mapping[str, str]) -> str | None:
         try:

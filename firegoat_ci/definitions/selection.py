@@ -141,7 +141,10 @@ def check_variables(
         name for pick in selected for name in templates.names_in(pick.variant.task, pick.variant.setup)
     }
     problems = [
-        Problem(f"No selected prompt has the variable '{one_line(name, 80)}'.{did_you_mean(name, declared)}")
+        Problem(
+            f"No selected prompt has the variable '{one_line(name, 80)}'."
+            + (did_you_mean(name, declared) or " Leave it out, or select a prompt that has it.")
+        )
         for name in given
         if name not in declared
     ]

@@ -123,10 +123,11 @@ class Attempt:
 def _note_traffic(rollout: Rollout, log: list[Exchange]) -> None:
     own = [exchange for exchange in log if exchange.phase == "agent"]
     rollout.reached = sorted({exchange.reached for exchange in own if exchange.reached})
+    rollout.reached_in_setup = sorted({x.reached for x in log if x.reached and x.phase == "setup"})
     rollout.world_requests = sum(exchange.route == "world" for exchange in own)
     rollout.world_misses = sum(exchange.missed for exchange in own)
     rollout.warnings += [
-        f"{exchange.host}: {exchange.error}"
+        exchange.error if exchange.error.startswith(exchange.host) else f"{exchange.host}: {exchange.error}"
         for exchange in log
         if exchange.error and (exchange.route in ("blocked", "preview") or "TLS" in exchange.error)
     ]

@@ -16,9 +16,10 @@ from firegoat_ci.sandbox.supervised import SupervisedSandbox
 
 _ENV_FILE = "/.firegoat/env"
 _ASSIGNMENT = re.compile(r"\s*(?:export\s+)?([A-Za-z_]\w*)=([^\0]*)", re.ASCII)
-# After a cancel, everything must be down within five seconds.
+# After a hurried cancel, everything must be down within five seconds.
 _BEFORE_GRACE_S = 1.2
 _AFTER_GRACE_S = 2.8
+_UNHURRIED = 10  # times as long
 
 
 @contextlib.asynccontextmanager
@@ -31,13 +32,14 @@ async def hooks(attempt: Attempt) -> AsyncIterator[None]:
     sandbox = await attempt.start_sandbox(session=attempt.open_session())
     await copy_scaffold(attempt, sandbox)
     exported: dict[str, str] = {}
+    times = 1 if attempt.resources.hurried else _UNHURRIED
     try:
         if lane.before_each:
-            await _with_grace(_before(attempt, sandbox, lane.before_each, exported), _BEFORE_GRACE_S)
+            await _with_grace(_before(attempt, sandbox, lane.before_each, exported), _BEFORE_GRACE_S * times)
         yield
     finally:
         if lane.after_each:
-            await _with_grace(_after(attempt, sandbox, lane.after_each, exported), _AFTER_GRACE_S)
+            await _with_grace(_after(attempt, sandbox, lane.after_each, exported), _AFTER_GRACE_S * times)
 
 
 async def _before(attempt: Attempt, sandbox: SupervisedSandbox, hook: Hook, exported: dict[str, str]) -> None:

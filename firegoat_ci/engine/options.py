@@ -21,6 +21,7 @@ class RunOptions:
     shard: tuple[int, int] | None = None
     resume: str | None = None  # a run's id under `out`, or its folder
     run_id: str | None = None  # for a front that must know it beforehand
+    hurried: bool = True  # a kill follows a cancel within seconds, as on a CI runner
     source: Source = field(default_factory=Source)
     # The url-map's URLs that a stranger chose, each with the policy that its addresses must pass.
     untrusted: Mapping[str, NetworkPolicy] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 import os
 
+from firegoat_ci.definitions.hashing import content_hash, data_hash
 from firegoat_ci.definitions.plan import Lane, Plan, Target
 from firegoat_ci.engine.options import RunOptions
 from firegoat_ci.records.run import LaneResult, Preview, Run
@@ -14,6 +15,7 @@ def outline(plan: Plan, options: RunOptions, run_id: str, redactor: Redactor) ->
     return Run(
         id=run_id,
         digest=plan.digest,
+        builds=_builds(plan),
         shard=options.shard,
         release=plan.release,
         source=options.source,
@@ -24,6 +26,11 @@ def outline(plan: Plan, options: RunOptions, run_id: str, redactor: Redactor) ->
         skipped=list(plan.skipped),
         lanes=[_lane(lane, in_production, redactor) for lane in plan.lanes],
     )
+
+
+def _builds(plan: Plan) -> str | None:
+    paths = [*plan.packages, *(target.directory for target in plan.url_map.values() if target.directory)]
+    return data_hash(list(map(content_hash, paths)))[:16] if paths and plan.lanes else None
 
 
 def _shown(target: Target, redactor: Redactor) -> str | None:
@@ -45,6 +52,7 @@ def _lane(lane: Lane, in_production: set[str], redactor: Redactor) -> LaneResult
         world=f"{lane.world.name}@{lane.world.version}" if lane.world else None,
         task=redactor.text(lane.task),
         fingerprint=lane.fingerprint,
+        check_digests=dict(lane.check_digests),
         cadence=lane.cadence,
         gate=lane.gate,
         must_reach=[name for name in lane.must_reach if name not in in_production],

@@ -35,6 +35,7 @@ class Resources:
     budget: Budget
     redactor: Redactor
     observers: Sequence[Observer]
+    hurried: bool  # see `RunOptions`
     product_handlers: list[Handler] = field(default_factory=list)  # the url-map and the packages
     package_names: list[str] = field(default_factory=list)
     images: dict[Image, str | None] = field(default_factory=dict)
@@ -63,15 +64,17 @@ async def gather_resources(
         images = {lane.image for lane in plan.lanes}
         checks = (check for lane in plan.lanes for check in lane.checks if isinstance(check, RunCheck))
         images |= {check.apart.image for check in checks if check.apart}
-        async with _said_if_slow(listener, "Preparing the sandbox's image. The first time takes a minute."):
+        async with said_if_slow(listener, "Preparing the sandbox's image. The first time takes a minute."):
             backend = await open_backend(options.sandbox, run_id, images)
             stack.push_async_callback(backend.close)
             redactor = Redactor({**plan.secrets, **models.secrets}, plan.redact)
-            resources = Resources(plan, backend, gateway, models, budget, redactor, observers)
+            resources = Resources(
+                plan, backend, gateway, models, budget, redactor, observers, options.hurried
+            )
             resources.images = {image: await backend.image(image) for image in images}
         await _add_product(resources)
         _add_worlds(resources)
-        async with _said_if_slow(listener, "Fetching the agent's binary, which is kept for later runs."):
+        async with said_if_slow(listener, "Fetching the agent's binary, which is kept for later runs."):
             for lane in plan.lanes:
                 resources.shared[lane.id] = await harness(lane.agent.harness).prepare(
                     lane.agent, backend.machine
@@ -151,7 +154,7 @@ def _add_worlds(resources: Resources) -> None:
 
 
 @asynccontextmanager
-async def _said_if_slow(listener: Listener, message: str) -> AsyncIterator[None]:
+async def said_if_slow(listener: Listener, message: str) -> AsyncIterator[None]:
     notice = asyncio.get_running_loop().call_later(2, listener.status, message)
     try:
         yield

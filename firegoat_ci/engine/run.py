@@ -3,14 +3,15 @@
 import asyncio
 import os
 import resource
-from collections.abc import Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from firegoat_ci.definitions.plan import Plan
 from firegoat_ci.engine.competitors import reworded
 from firegoat_ci.engine.options import Listener, Observer, RunOptions
 from firegoat_ci.engine.outline import outline
-from firegoat_ci.engine.resources import gather_resources
+from firegoat_ci.engine.resources import gather_resources, said_if_slow
 from firegoat_ci.engine.scheduler import Scheduler
 from firegoat_ci.errors import BudgetSpent, FiregoatError, UsageError
 from firegoat_ci.gates.tally import tally
@@ -38,9 +39,9 @@ async def execute(
     shards = run.shard[1] if run.shard else 1
     budget = Budget(None if plan.budget_usd is None else plan.budget_usd / shards, spent)
     run.budget_usd = budget.limit_usd
+    heard = listener or Listener()
 
     async def roll_out() -> None:
-        heard = listener or Listener()
         async with gather_resources(plan, options, run.id, budget, environ, observers, heard) as resources:
             lanes = [await reworded(lane, resources, folder) for lane in plan.lanes]
             resources.plan = replace(plan, lanes=tuple(lanes))
@@ -53,7 +54,7 @@ async def execute(
             heard.started(run)
             await Scheduler(resources, run, folder, heard).run()
 
-    if plan.lanes and not await _unless_cancelled(asyncio.create_task(roll_out()), cancel or asyncio.Event()):
+    if plan.lanes and not await _unless_cancelled(roll_out(), cancel or asyncio.Event(), heard):
         run.interrupted = "It was cancelled."
     elif budget.exhausted and any(
         lane.graded < lane.planned and not lane.stopped_early for lane in run.lanes
@@ -74,6 +75,8 @@ def _begin(plan: Plan, options: RunOptions) -> tuple[Run, RunFolder]:
         return tally(run, []), RunFolder(options.out / run.id)
     folder = RunFolder.find(options.resume, options.out)
     earlier = folder.load()
+    if earlier.regraded_from:
+        raise UsageError(f"Run {earlier.id} is a regrade. Resume its original, {earlier.regraded_from}.")
     if difference := _difference(earlier, run):
         raise UsageError(
             f"Run {earlier.id} cannot be resumed: {difference}. Run it just as then, or start a new run."
@@ -85,9 +88,11 @@ def _begin(plan: Plan, options: RunOptions) -> tuple[Run, RunFolder]:
 
 
 def _difference(earlier: Run, run: Run) -> str | None:
-    if earlier.digest != run.digest or earlier.regraded_from:
+    if earlier.digest != run.digest:
         return "its prompts, gates, variables or previews were not these"
     # Previews and packages count in the digest by name alone, so it cannot tell one build from the next.
+    if earlier.builds != run.builds:
+        return "its `packages` or the files of its url-map have changed"
     if earlier.source.commit and run.source.commit not in (None, earlier.source.commit):
         return f"it tested the commit {earlier.source.commit[:12]}, and this is another"
     if run.shard not in (None, earlier.shard):
@@ -115,15 +120,16 @@ def _save(run: Run, folder: RunFolder) -> None:
         raise FiregoatError(f"Cannot write the results in {folder.path}: {error.strerror}.") from error
 
 
-async def _unless_cancelled(work: "asyncio.Task[None]", cancel: asyncio.Event) -> bool:
+async def _unless_cancelled(job: Coroutine[Any, Any, None], cancel: asyncio.Event, heard: Listener) -> bool:
     """Whether it ran to its end. Either way it has cleaned up."""
-    cancelled = asyncio.create_task(cancel.wait())
+    work, cancelled = asyncio.create_task(job), asyncio.create_task(cancel.wait())
     try:
         await asyncio.wait([work, cancelled], return_when=asyncio.FIRST_COMPLETED)
     finally:
         cancelled.cancel()
         work.cancel()
-        await asyncio.wait([work])
+        async with said_if_slow(heard, "Cleaning up after the cancel."):
+            await asyncio.wait([work])
     if work.cancelled():
         return False
     try:

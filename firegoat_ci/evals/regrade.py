@@ -8,7 +8,7 @@ from pathlib import Path
 
 from firegoat_ci.definitions.default_checks import DEFAULT_CHECKS
 from firegoat_ci.definitions.hashing import data_hash
-from firegoat_ci.definitions.plan import Check, HumanCheck, JudgeCheck, Plan, RequestCheck, ToolCheck
+from firegoat_ci.definitions.plan import Check, HumanCheck, JudgeCheck, Lane, Plan, RequestCheck, ToolCheck
 from firegoat_ci.errors import UsageError
 from firegoat_ci.evals.bench import Bench, left_out, without
 from firegoat_ci.evals.planning import variant_id
@@ -41,9 +41,10 @@ async def regrade(
     """Lanes that the plan has get its checks. The others get the checks that they were graded with."""
     before, rollouts = old.load(), old.rollouts()
     lanes = {lane.id: lane for lane in before.lanes}
-    current = _current_checks(before, plan)
+    current = _current_lanes(before, plan)
+    changed = {lane.id: _changed_checks(lane, current.get(lane.id)) for lane in before.lanes}
     checks = {
-        rollout.id: current.get(rollout.lane) or _as_recorded(rollout)
+        rollout.id: current[rollout.lane].checks if rollout.lane in current else _as_recorded(rollout)
         for rollout in rollouts
         if rollout.lane in lanes and _can_be_graded(rollout)
     }
@@ -64,7 +65,8 @@ async def regrade(
         if own := checks.get(stored.id):
             rollout.fault = rollout.failure_reason = None
             rollout.recommendations = []
-            decided = {c.slug: result for c in own if (result := _known(c, stored, artifacts, bare=bare))}
+            alike = [result for result in stored.checks if result.slug not in changed[stored.lane]]
+            decided = {c.slug: result for c in own if (result := _known(c, alike, artifacts, bare=bare))}
             evidence = Evidence(lanes[stored.lane].task, artifacts, stored.ending or "finished", bare=bare)
             await bench.grade(rollout, own, evidence, decided)
             reviews = _carry_over(load_reviews(old, stored.id), rollout, artifacts)
@@ -88,14 +90,17 @@ async def regrade(
     return await bench.work(run, [partial(grade_one, rollout) for rollout in rollouts])
 
 
-def _current_checks(run: Run, plan: Plan) -> dict[str, Sequence[Check]]:
+def _current_lanes(run: Run, plan: Plan) -> dict[str, Lane]:
     # A rewritten end goal is in the results alone: the definitions still hold the parent's.
     defined = {
-        variant_id(lane.id): lane.checks
-        for lane in plan.lanes
-        if not (lane.competitor and lane.competitor.rewrite)
+        variant_id(lane.id): lane for lane in plan.lanes if not (lane.competitor and lane.competitor.rewrite)
     }
-    return {lane.id: checks for lane in run.lanes if (checks := defined.get(variant_id(lane.id)))}
+    return {lane.id: now for lane in run.lanes if (now := defined.get(variant_id(lane.id)))}
+
+
+def _changed_checks(then: LaneResult, now: Lane | None) -> set[str]:
+    """With the same command, other `files` or `env` still make another check."""
+    return {slug for slug, _ in now.check_digests.items() - then.check_digests.items()} if now else set()
 
 
 def _can_be_graded(rollout: Rollout) -> bool:
@@ -114,7 +119,9 @@ def _as_recorded(rollout: Rollout) -> list[Check]:
     return checks
 
 
-def _known(check: Check, stored: Rollout, artifacts: Artifacts, *, bare: bool) -> CheckResult | None:
+def _known(
+    check: Check, stored: Sequence[CheckResult], artifacts: Artifacts, *, bare: bool
+) -> CheckResult | None:
     """The result of a check that is not to be decided afresh."""
     if isinstance(check, JudgeCheck | ToolCheck | HumanCheck):
         return None
@@ -126,7 +133,7 @@ def _known(check: Check, stored: Rollout, artifacts: Artifacts, *, bare: bool) -
         not went_unread(check, artifacts.network) or request_check(check, artifacts.network).result == "pass"
     ):
         return None
-    for result in stored.checks:
+    for result in stored:
         # By slug too: checks with one command or collection can differ in their other keys.
         same = (result.slug, result.kind, result.criterion) == (check.slug, check.kind, check.criterion)
         if same and check.kind != "request":

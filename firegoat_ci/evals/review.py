@@ -54,9 +54,19 @@ def _checks(folder: RunFolder) -> Iterator[tuple[Rollout, CheckResult]]:
 
 
 def decide(
-    folder: RunFolder, rollout_id: str, slug: str, result: Decision, reviewer: str, note: str = ""
+    folder: RunFolder,
+    rollout_id: str,
+    slug: str,
+    result: Decision,
+    reviewer: str,
+    note: str = "",
+    *,
+    reports: bool = True,
 ) -> Run:
-    """Records a person's verdict, which replaces the judge's, and updates the run and its reports."""
+    """Records a person's verdict, which replaces the judge's, and updates the run.
+
+    A caller with many verdicts turns `reports` off and writes them once, since that reads every trace.
+    """
     if not reviewer.strip():
         raise UsageError("A review needs the reviewer's name.")
     try:
@@ -79,7 +89,10 @@ def decide(
             save_reviews(folder, rollout_id, [*reviews, review])
             folder.amend(rollout)
             run = tally(run, rollouts)
-            write_reports(run, folder)
+            if reports:
+                write_reports(run, folder)
+            else:
+                folder.save(run)
     except OSError as error:
         raise UsageError(f"Cannot write in {folder.path}: {error.strerror}.") from error
     return run

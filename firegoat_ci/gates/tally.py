@@ -21,6 +21,9 @@ def tally(run: Run, rollouts: Iterable[Rollout]) -> Run:
     for rollout in rollouts:
         by_lane[rollout.lane].append(rollout)
     lanes = [tally_lane(lane, by_lane[lane.id]) for lane in run.lanes]
+    if run.shard and not run.early_stop:
+        for lane in lanes:
+            lane.stopped_early = False  # its other slots are other shards'
     costs = [u.cost_usd for lane in lanes for r in lane.rollouts for u in (r.agent_usage, r.judge_usage)]
     cost = None if None in costs else sum(filter(None, costs), 0.0)
     verdict = run_verdict(lanes)
@@ -137,9 +140,11 @@ def _reason(lane: LaneResult, graded: list[Rollout], ungraded: list[Rollout]) ->
         causes = [r.cause for r in graded if r.cause and r.outcome != "succeeded"]
         return f"{score}; {needs}. {_commonest(causes)}".strip()
     if graded and (unreached := _unreached(lane)):
+        in_setup = any(name in rollout.reached_in_setup for rollout in graded for name in unreached)
+        advice = " Set-up does not count: leave that to the agent, or drop it from must-reach." * in_setup
         return (
             f"{score}, but no graded rollout reached {' or '.join(unreached)} (must-reach), "
-            "so it went untested."
+            f"so it went untested.{advice}"
         )
     if lane.passed >= lane.gate.passes_needed or lane.planned < lane.gate.min_rollouts:
         needs = f"the gate needs {count(lane.gate.min_rollouts, 'graded rollout')}"

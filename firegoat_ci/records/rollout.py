@@ -101,6 +101,7 @@ class Rollout(Record):
     # The judge, the browser agent and the simulated user.
     judge_usage: Usage = Field(default_factory=Usage)
     reached: list[str] = Field(default_factory=list)  # mapped hosts and packages, by the agent
+    reached_in_setup: list[str] = Field(default_factory=list)  # which `must-reach` does not count
     world_requests: int = 0
     world_misses: int = 0
     warnings: list[str] = Field(default_factory=list)  # such as a failed TLS handshake

@@ -36,6 +36,8 @@ class LaneResult(Record):
     world: str | None = None  # NAME@VERSION
     task: str  # what the agent was asked
     fingerprint: str
+    # By slug: all that a `run` or `browser` check says, files included. A regrade looks for changes.
+    check_digests: dict[str, str] = Field(default_factory=dict)
     cadence: Cadence = "weekly"
     gate: Gate
     must_reach: list[str] = Field(default_factory=list)
@@ -111,6 +113,7 @@ class Run(Record):
     finished_at: datetime | None = None
     # Equal for runs of the same lanes, gates and previews: only those merge or resume.
     digest: str
+    builds: str | None = None  # a hash of the `packages` and the url-map's directories, which a resume needs
     shard: tuple[int, int] | None = None  # I (from 1) of N
     release: str | None = None
     regraded_from: str | None = None

@@ -7,7 +7,7 @@ from firegoat_ci.gates.tally import tally_lane
 from firegoat_ci.records.run import Change, LaneResult, Run
 from firegoat_ci.report import wording
 from firegoat_ci.store.baseline import subject
-from firegoat_ci.text import count
+from firegoat_ci.text import count, one_line
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,25 @@ def between_runs(a: Run, b: Run) -> tuple[list[Pair], list[str]]:
             alone.append(f"{lane.id} is only in A.")
             continue
         del left[other.id]
+        if (a.regraded_from or b.regraded_from) and (said := _graded_twice(lane, other)):
+            pairs.append(Pair(other.id, Side("A", lane), Side("B", other), [], said))
+            continue
         alike = _alike(lane, other, same_judge=a.judge_model == b.judge_model)
         obstacle = None if alike else "the task, set-up, checks or judge differ between the runs."
         pairs.append(_pair(other.id, Side("A", lane), Side("B", other), obstacle))
     return pairs, alone + [f"{lane} is only in B." for lane in left]
+
+
+def _graded_twice(a: LaneResult, b: LaneResult) -> str | None:
+    """Null unless they hold the same attempts. No test for noise applies to those."""
+    before, after = ({(r.id, r.started_at): r.outcome or "ungraded" for r in x.rollouts} for x in (a, b))
+    if not before or before.keys() != after.keys():
+        return None
+    moved = [f"{key[0]} ({old} → {after[key]})" for key, old in before.items() if old != after[key]]
+    same = f"The same {count(len(before), 'rollout')}, graded twice"
+    if not moved:
+        return f"{same}: no outcome changed."
+    return f"{same}: {count(len(moved), 'outcome')} changed. {one_line(', '.join(moved), 600)}"
 
 
 def _alike(a: LaneResult, b: LaneResult, *, same_judge: bool) -> bool:

@@ -89,10 +89,12 @@ class Reach:
 def reach(run: Run) -> list[Reach]:
     ours = [lane for lane in run.lanes if not lane.competitor]
     graded = count(sum(lane.graded for lane in ours), "rollout")
+    in_setup = {name for lane in ours for rollout in lane.rollouts for name in rollout.reached_in_setup}
 
     def line(name: str, target: str | None, verb: str) -> Reach:
         number = sum(lane.reached.get(name, 0) for lane in ours)
-        return Reach(name, target, f"{verb} by {number:,} of {graded}", number > 0)
+        who = f"{'set-up, and by ' * (name in in_setup)}{number:,} of {graded}"
+        return Reach(name, target, f"{verb} by {who}", number > 0 or name in in_setup)
 
     previews = [
         line(preview.host, preview.target, "preview reached")

@@ -39,6 +39,8 @@ Kind = TypeVar("Kind", bound=Stored)
 
 REMOTE = "remote"
 REMOTE_FILES = "files"
+# A file that starts so needs no parsing for its version.
+_AS_WRITTEN = b'{"format_version":%d,' % HISTORY_VERSION
 
 
 class History:
@@ -147,7 +149,7 @@ class History:
 
     def _parse(self, kind: type[Kind], path: str, content: bytes) -> Kind | None:
         try:
-            if _version(content) <= HISTORY_VERSION:
+            if content.startswith(_AS_WRITTEN) or _version(content) <= HISTORY_VERSION:
                 return kind.model_validate_json(content)
             why = "It is from a newer Firegoat CI. Upgrade to read it."
         except ValidationError as error:

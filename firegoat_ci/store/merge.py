@@ -71,6 +71,12 @@ def _whole(shards: list[Run]) -> Run:
     notes = [note for shard in shards for note in shard.notes]
     if len({shard.id for shard in shards}) > len(latest):
         notes.append("A shard ran more than once. In each slot, the first result counts.")
+    tasks = {(lane.id, lane.task) for shard in shards for lane in shard.lanes if lane.competitor}
+    if len(tasks) > len(dict(tasks)):
+        notes.append(
+            "The shards worded a competitor's task differently, and one wording is shown. "
+            "Give the competitor a `prompt` to keep it the same."
+        )
     gaps = [
         f"Shard {number} of {total}: {shard.interrupted or 'It did not finish.'}"
         for number, shard in sorted(latest.items())

@@ -44,7 +44,11 @@ class RunFolder:
             folder = path.parent if path.name == "run.json" else path
             if (folder / "run.json").is_file():
                 return cls(folder)
-        raise UsageError(f"There is no run '{name}', as a folder or under {out}.")
+        newest = ", ".join(run.path.name for run in cls.all_under(out)[:-4:-1])
+        advice = (
+            f"Give `latest` or an id; the newest are {newest}" if newest else "Name the results with --out"
+        )
+        raise UsageError(f"There is no run '{name}', as a folder or under {out}. {advice}.")
 
     @classmethod
     def all_under(cls, folder: Path) -> list["RunFolder"]:
@@ -95,6 +99,9 @@ class RunFolder:
     def copy_from(self, other: "RunFolder", rollout_id: str) -> None:
         # Links stay links: a shard's folder came from another machine.
         shutil.copytree(other.rollout_path(rollout_id), self.rollout_path(rollout_id), symlinks=True)
+
+    def rollout(self, rollout_id: str) -> Rollout:
+        return _read(Rollout, self.rollout_path(rollout_id) / "rollout.json")
 
     def rollouts(self) -> list[Rollout]:
         found = [_read(Rollout, path) for path in self.path.glob("rollouts/[!.]*/rollout.json")]

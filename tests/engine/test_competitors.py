@@ -2,6 +2,10 @@ from projects import lanes, rollouts
 from standins.anthropic import ModelServer, answer, bash, last_said, steps
 from standins.judge import judging, seeing
 
+from firegoat_ci.records.run import Run
+from firegoat_ci.store.merge import merge
+from firegoat_ci.store.results import RunFolder
+
 
 def test_a_competitor_gets_its_own_wording_and_nothing_of_the_parents(project):
     project.write("site/index.html", "our preview")
@@ -34,3 +38,12 @@ def test_a_competitor_gets_its_own_wording_and_nothing_of_the_parents(project):
     assert rollout["checks"][0]["criterion"] == "Rival sent it."
     trace = project.file_of(rollout, "trace.json")
     assert not any(ours in trace for ours in ("token=set", "from-setup", "our preview"))
+    assert "competitors cannot reach" in run["notes"][0]
+
+    shards = [RunFolder(project.path / "shards" / str(number)) for number in (1, 2)]
+    for number, folder in enumerate(shards, 1):
+        shard = Run.model_validate({**run, "shard": (number, 2)})
+        shard.lanes[1].task += str(number)
+        folder.save(shard)
+    merged, _ = merge([project.path / "shards"], project.path / "merged")
+    assert any("worded a competitor's task differently" in note for note in merged.notes)

@@ -133,6 +133,17 @@ def test_a_resume_takes_no_other_commit_or_shard(project):
     assert "tested the commit" in project.command("--resume", "latest").stderr
 
 
+def test_a_resume_takes_no_other_build_and_a_shard_stays_out_of_the_history(project):
+    project.write("site/index.html", "one")
+    prompts = {"p": scripted("true", rollouts=2), "q": scripted("true", "false", rollouts=2, gate=False)}
+    project.define(prompts, **{"url-map": {"docs.test": {"directory": "site"}}})
+    run = project.run("--shard", "1/2", exit_code=3)
+    assert "firegoat-ci merge" in project.stderr and not (project.path / ".firegoat").exists()
+    assert not any(lane["stopped_early"] for lane in run["lanes"])
+    project.write("site/index.html", "two")
+    assert "url-map have changed" in project.command("--resume", "latest").stderr
+
+
 def test_a_sweep_takes_what_a_dead_run_left_and_spares_a_live_run():
     require("docker")
     script = "import json; from firegoat_ci.sandbox.sweep import labels_for as f; print(json.dumps(f('%s')))"

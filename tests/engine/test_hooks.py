@@ -12,6 +12,7 @@ import tempfile
 import pytest
 from projects import Project, rollouts, scripted, until
 from sandboxes import require
+from standins.sites import Site
 
 ADMIN_PASSWORD = "admin-password-4821"
 
@@ -96,12 +97,25 @@ def test_each_rollout_has_its_own_database_and_none_outlives_a_cancel(postgres, 
     assert "[secret:DATABASE_URL]" in project.file_of(rollouts(run)[0], "trace.json")
 
     define("500")
-    process = project.start(env=env)
+    process = project.start(env={**env, "CI": "true"})
     until(lambda: len(databases()) == 5)
     process.send_signal(signal.SIGINT)
     run = json.loads(process.communicate(timeout=30)[0])
     assert [(r["status"], r["warnings"]) for r in rollouts(run)] == [("cancelled", [])] * 5
     assert not databases()
+
+
+def test_outside_ci_a_cancel_waits_for_a_slow_after_each(project):
+    hooks = {"before-each": {"run": "true"}, "after-each": {"run": "sleep 3; echo removed; exit 7"}}
+    project.define({"p": scripted("curl -s https://gate.test/go; sleep 500", **hooks)})
+    asked = []
+    with Site(lambda visit: (asked.append(visit.path), visit.reply("ok"))) as site:
+        process = project.start("--url-map", f"gate.test={site.url}", env={"CI": ""})
+        until(lambda: "/go" in asked)
+        process.send_signal(signal.SIGINT)
+        stdout, stderr = process.communicate(timeout=60)
+    assert "exited 7" in rollouts(json.loads(stdout))[0]["warnings"][0]
+    assert "Cleaning up" in stderr and "--resume" in stderr
 
 
 def test_a_failed_before_each_is_ungraded_and_a_failed_after_each_is_said(project):

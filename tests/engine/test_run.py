@@ -5,6 +5,7 @@ import json
 
 from projects import lanes, rollouts, scripted
 from standins.anthropic import ModelServer, bash, last_said, steps
+from standins.registries import wheel
 from standins.sites import Site
 from support import firegoat
 
@@ -179,3 +180,27 @@ def test_the_agent_can_use_a_token_that_it_is_issued_and_the_trace_hides_it(proj
     with ModelServer(reuse) as server:
         run = project.run(env={**server.env, "OWN": "own-secret-value"})
     assert token not in project.file_of(rollouts(run)[0], "trace.json")
+
+
+def test_doctor_asks_for_no_template_variable(project):
+    project.define({"p": scripted("true", setup="echo {{package}}")})
+    done = firegoat("doctor", cwd=project.path)
+    assert done.returncode == 0 and "1 lane" in done.stdout, done.stdout
+
+
+def test_a_run_says_what_it_leaves_out_what_set_up_fetched_and_what_to_do_next(project):
+    (project.path / "dist").mkdir()
+    built = wheel(project.path / "dist", "acme", "9.9")
+    fetch = "curl -fsS https://pypi.org/simple/acme/ | grep -o 'https[^\"#]*whl' | head -1 | xargs curl -fsSO"
+    prompt = scripted("true", setup=fetch, checks={"tone": {"human": "Polite."}}, **{"must-reach": ["acme"]})
+    project.define(
+        {"p": prompt, "q": scripted("true")}, packages=[f"dist/{built.name}"], network={"internet": False}
+    )
+    run = project.run("p", "--release", "v1", exit_code=3)
+    assert run["notes"] == ["The release's verdict leaves out q."]
+    assert "fetched by set-up, and by 0" in project.stderr and "firegoat-ci review" in project.stderr
+    decided = ("--rollout", rollouts(run)[0]["id"], "--check", "tone", "--result", "pass")
+    done = firegoat("review", *decided, cwd=project.path)
+    assert done.returncode == 3 and "Set-up does not count" in done.stdout
+    done = project.command("q", "--harness", "builtin", "--rollouts", "500")
+    assert done.returncode == 2 and "over the budget" in done.stderr

@@ -99,6 +99,8 @@ def test_score_redacts_gates_and_never_passes_what_a_trace_cannot_show(cli, mode
 
 def test_bad_usage_is_refused_before_anything_is_spent(cli, model, tmp_path):
     assert "Cannot read gone.json" in cli("score good.jsonl gone.json", 2)
+    assert "is a folder" in cli("score .", 2)
+    assert "Did you mean 'score'?" in cli("socre good.jsonl", 2)
     assert "no check 'tests'" in cli("score good.jsonl --skip tests", 2)
     assert "no required check" in cli("score good.jsonl --skip end-goal", 2)
     assert "no prompt or lane 'sent'" in cli("score good.jsonl --prompt sent", 2)
@@ -199,6 +201,14 @@ def test_regrade_keeps_each_result_of_two_checks_with_one_command(cli, tmp_path,
     (tmp_path / "other" / "out.txt").write_text("nothing")
     assert firegoat("run", "--sandbox", quick_backend_name, cwd=tmp_path).returncode == 1
     assert results_of(cli("regrade latest --json", 1)) == [{"end-goal": "pass", "again": "fail"}] * 2
+    first = min((tmp_path / "firegoat-results").iterdir()).name
+    assert "2 rollouts, graded twice: no outcome changed" in cli(f"compare {first} latest", 0)
+    assert f"the newest are {cli('regrade latest --json', 1)['id']}" in cli("compare nope", 2)
+    assert "is a regrade" in firegoat("run", "--resume", "latest", cwd=tmp_path).stderr
+
+    (tmp_path / "other" / "out.txt").write_text("msg_1")
+    assert results_of(cli(f"regrade {first} --json", 3)) == [{"end-goal": "pass", "again": "error"}] * 2
+    assert "(check_failed → ungraded)" in cli(f"compare {first} latest", 0)
 
 
 def test_reviews_of_the_first_format_still_open(tmp_path):

@@ -177,3 +177,19 @@ async def test_what_never_ends_or_cannot_be_replayed_spoils_no_recording(project
     call = project.rollout()
     assert recorded["added"] == 2
     assert [(await call(f"GET /{path}")).body for path in ("events", "latin")] == [b"data: 1\n\n", b"ok"]
+
+
+def test_no_gate_pin_competitor_or_other_world_stands_in_the_way_of_a_recording(tmp_path, quick_backend_name):
+    keys = {
+        "gate": {"rule": "strict"},
+        "rollouts": 20,
+        "world": "real@0123456789ab",
+        "scenarios": {"later": {"world": "other"}},
+        "competitors": {"rival": {"url": "https://rival.test", "env": ["UNSET_RIVAL_TOKEN"]}},
+    }
+    define(tmp_path, "curl -fsS https://api.acme.test/v1/x", "true", **keys)
+    assert "world record other" in firegoat("validate", cwd=tmp_path).stderr
+    with Site() as site:
+        mapped = ("--url-map", f"api.acme.test={site.url}")
+        assert run(tmp_path, quick_backend_name, "world", "record", "real", "task", *mapped)["added"]
+    assert [path.name for path in (tmp_path / "worlds").iterdir()] == ["real"]

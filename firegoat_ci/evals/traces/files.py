@@ -34,6 +34,10 @@ def read_traces(path: Path) -> list[Recorded]:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
+    except IsADirectoryError as error:
+        raise UsageError(
+            f"{path} is a folder. Name its files, as in {path}/*.json, or use `regrade` for a run."
+        ) from error
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
     return parse_traces(content, str(path))
