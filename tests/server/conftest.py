@@ -47,7 +47,8 @@ def server(tmp_path_factory, quick_backend_name, preview):
     folder = tmp_path_factory.mktemp("server")
     target = {"url": f"{preview.target}/own", "headers": {"x-bypass": {"env": "BYPASS"}}}
     docs = scripted("curl -sf https://docs.acme.com/", scenarios={"bare": {"persona": ""}}, rollouts=2)
-    definitions = {"url-map": {"docs.acme.com": target}, "prompts": {"docs": docs}}
+    url_map = {"docs.acme.com": target, "app.acme.com": {"deployment": "Preview"}}
+    definitions = {"url-map": url_map, "prompts": {"docs": docs}}
     (folder / "firegoat-ci.yml").write_text(yaml.safe_dump(definitions))
     with ModelServer(_model) as model:
         options = ("--sandbox", quick_backend_name, "--allow-target", preview.address)

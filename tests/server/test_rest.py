@@ -106,7 +106,8 @@ def test_the_files_prompts_are_served_and_keep_their_headers(server, api, previe
 
     for url_map, has_header in (({"DOCS.acme.com.": f"{preview.target}/theirs"}, False), ({}, True)):
         preview.headers.clear()
-        assert first.ended(first.ok("POST", "/prompts/docs:bare/run", {"urlMap": url_map}))["outcome"]
+        run = first.ended(first.ok("POST", "/prompts/docs:bare/run", {"urlMap": url_map}))
+        assert "app.acme.com had no preview, so production was tested" in run["report"]["warnings"][0]
         assert {"bypass-canary" in headers for headers in preview.headers} == {has_header}
     # One rollout of two is no verdict, and the one against the caller's preview does not count.
     assert [(mark["passed"], mark["graded"]) for mark in first.ok("GET", "/benchmarks")] == [(1, 1)]
