@@ -125,3 +125,15 @@ def test_a_failed_before_each_is_ungraded_and_a_failed_after_each_is_said(projec
     rollout = rollouts(project.run(exit_code=3))[-1]
     assert rollout["failure_reason"] == "`before-each` exited 2: error: [secret:KEY]"
     assert rollout["warnings"] == ["`after-each` exited 1: error: cannot remove [secret:KEY]"]
+
+
+def test_a_second_ctrl_c_does_not_wait_for_after_each(project):
+    hook = {"after-each": {"run": "curl -s https://seen.test/cleaning; sleep 500"}}
+    project.define({"p": scripted("true", **hook)})
+    with Site() as site:
+        process = project.start("--url-map", f"seen.test={site.url}", env={"CI": ""})
+        until(lambda: len(site.requests) > 1)
+        process.send_signal(signal.SIGINT)
+        assert any("Ctrl-C again" in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=20) == 3
