@@ -16,10 +16,8 @@ from packaging.version import InvalidVersion, Version
 
 from firegoat_ci.cache import cached_folder
 from firegoat_ci.errors import FiregoatError, UsageError
-from firegoat_ci.sandbox.protocol import SharedFolder
+from firegoat_ci.sandbox.protocol import MACHINES, SharedFolder
 from firegoat_ci.text import one_line
-
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +30,7 @@ class Binary:
     async def fetch(self, version: str | None, machine: str | None) -> SharedFolder:
         """For Linux on `machine`, which is this computer's architecture if null."""
         machine = (machine or platform.machine()).lower()
-        machine, version = _MACHINES.get(machine, machine), self._checked(version or self.pinned)
+        machine, version = MACHINES.get(machine, machine), self._checked(version or self.pinned)
         name, cancelled = f"{self.package}-{version}-{machine}", threading.Event()
 
         def fill(folder: Path) -> None:

@@ -45,3 +45,6 @@ sandbox = click.option(
     default="auto",
     help="By default Docker, or bubblewrap where no engine or image can be had.",
 )
+skip = click.option("--skip", metavar="SLUG", multiple=True, help="Leave a check out.")
+judge_model = click.option("--judge-model", metavar="MODEL", help="Instead of the definitions' judge.")
+judge_budget = click.option("--budget", metavar="USD", help="For the judge, in US dollars, or `none`.")

@@ -19,9 +19,9 @@ from firegoat_ci.store.results import RunFolder
 @click.command("regrade")
 @click.argument("run")
 @options.config
-@click.option("--skip", metavar="SLUG", multiple=True, help="Leave a check out.")
-@click.option("--judge-model", metavar="MODEL", help="Instead of the definitions' judge.")
-@click.option("--budget", metavar="USD", help="For the judge, in US dollars, or `none`.")
+@options.skip
+@options.judge_model
+@options.judge_budget
 @click.option("--concurrency", type=int, help="Rollouts judged at once.")
 @options.out
 @options.as_json

@@ -22,11 +22,11 @@ from firegoat_ci.report import terminal
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @options.config
 @click.option("--prompt", metavar="ID", help="Whose checks to apply, if there are several prompts.")
-@click.option("--skip", metavar="SLUG", multiple=True, help="Leave a check out.")
+@options.skip
 @click.option("--min-rollouts", type=int, help="The fewest graded traces that can pass the gate.")
 @click.option("--min-pass-rate", metavar="RATE", help="Such as 80% or 0.8.")
-@click.option("--judge-model", metavar="MODEL", help="Instead of the definitions' judge.")
-@click.option("--budget", metavar="USD", help="For the judge, in US dollars, or `none`.")
+@options.judge_model
+@options.judge_budget
 @click.option("--concurrency", type=int, help="Traces judged at once.")
 @options.out
 @options.as_json

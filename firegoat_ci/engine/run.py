@@ -17,7 +17,6 @@ from firegoat_ci.errors import BudgetSpent, FiregoatError, UsageError
 from firegoat_ci.gates.tally import tally
 from firegoat_ci.models.budget import Budget
 from firegoat_ci.records.base import now
-from firegoat_ci.records.rollout import Rollout
 from firegoat_ci.records.run import Run
 from firegoat_ci.redaction import Redactor
 from firegoat_ci.store.results import RunFolder, new_run_id
@@ -35,7 +34,7 @@ async def execute(
     _allow_many_descriptors()
     run, folder = _begin(plan, options)
     # A resumed run has only what is left of the budget.
-    spent = sum(u.cost_usd or 0 for r in _rollouts(run) for u in (r.agent_usage, r.judge_usage))
+    spent = sum(u.cost_usd or 0 for r in run.all_rollouts() for u in (r.agent_usage, r.judge_usage))
     shards = run.shard[1] if run.shard else 1
     budget = Budget(None if plan.budget_usd is None else plan.budget_usd / shards, spent)
     run.budget_usd = budget.limit_usd
@@ -60,7 +59,7 @@ async def execute(
         lane.graded < lane.planned and not lane.stopped_early for lane in run.lanes
     ):
         run.interrupted = f"The budget of ${plan.budget_usd:g} was spent."
-    final = tally(run, _rollouts(run))
+    final = tally(run, run.all_rollouts())
     final.finished_at = now()
     if final.cost_usd is not None:
         # Wording a competitor's task belongs to no rollout.
@@ -107,10 +106,6 @@ def _allow_many_descriptors() -> None:
     wanted = 10_240 if hard == resource.RLIM_INFINITY else hard
     if 0 <= soft < wanted:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
-def _rollouts(run: Run) -> list[Rollout]:
-    return [rollout for lane in run.lanes for rollout in lane.rollouts]
 
 
 def _save(run: Run, folder: RunFolder) -> None:

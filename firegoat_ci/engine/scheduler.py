@@ -80,19 +80,20 @@ class Scheduler:
 
     async def _fill(self, queue: _Queue, slot: int) -> None:
         earlier = queue.earlier_tries[slot]
-        rollout_id: str | None = _new_id(queue.lane, slot)
+        rollout_id = _new_id(queue.lane, slot)
         for retry in range(RETRIES + 1):
-            if rollout_id is None:
-                break
             begun = Rollout(
                 id=rollout_id, lane=queue.lane.id, slot=slot, attempt=earlier + retry + 1, status="running"
             )
             self._listener.rollout_started(self._run, begun)
             finished = await run_rollout(self._resources, queue.lane, queue.setup, begun)
             again = finished.worth_retrying and retry < RETRIES and not self._stopping
-            rollout_id = finished.rollout.retried_as = _new_id(queue.lane, slot) if again else None
+            if again:
+                rollout_id = finished.rollout.retried_as = _new_id(queue.lane, slot)
             self._folder.add(finished.rollout, finished.artifacts)
             self._count(queue, finished.rollout)
+            if not again:
+                break
         queue.in_flight -= 1
 
     def _count(self, queue: _Queue, rollout: Rollout) -> None:

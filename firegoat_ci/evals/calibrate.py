@@ -39,7 +39,7 @@ def calibrate(folders: Iterable[RunFolder]) -> Calibration:
     for run, folder in sorted(
         ((folder.load(), folder) for folder in folders), key=lambda pair: pair[0].started_at
     ):
-        for rollout in (rollout for lane in run.lanes for rollout in lane.rollouts):
+        for rollout in run.all_rollouts():
             for review in load_reviews(folder, rollout.id):
                 if review.judged in ("pass", "fail"):
                     reviews = by_model.setdefault(run.judge_model or "unknown", {})

@@ -188,7 +188,7 @@ def _within(root: Path, problem: Problem) -> Problem:
 
 def _shard_trouble(run: Run) -> str | None:
     """One shard's counts are no verdict, so it fails only if it could not do its share."""
-    rollouts = [rollout for lane in run.lanes for rollout in lane.rollouts]
+    rollouts = run.all_rollouts()
     if rollouts and all(rollout.status == "failed" for rollout in rollouts):
         return f"No rollout of this shard could be graded: {rollouts[0].failure_reason}"
     return run.interrupted

@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from firegoat_ci.definitions.values import is_loopback
 from firegoat_ci.errors import FiregoatError
 from firegoat_ci.github import forward
-from firegoat_ci.github.hosts import host_of, is_local
+from firegoat_ci.github.hosts import host_of
 
 if TYPE_CHECKING:
     from docker import DockerClient
@@ -46,7 +47,7 @@ def remove(container_id: str) -> None:
 
 @asynccontextmanager
 async def runner_localhost(urls: Iterable[str | None], run_id: str) -> AsyncIterator[None]:
-    local = [urlsplit(url) for url in urls if url and is_local(host_of(url))]
+    local = [urlsplit(url) for url in urls if url and is_loopback(host_of(url))]
     ports = sorted({url.port or (443 if url.scheme == "https" else 80) for url in local})
     async with AsyncExitStack() as stack:
         if ports and (own := own_container()):

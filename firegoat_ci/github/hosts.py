@@ -45,10 +45,6 @@ def host_of(url: str | None) -> str:
     return parts.hostname or "" if parts.scheme in ("http", "https") else ""
 
 
-def is_local(host: str) -> bool:
-    return host in ("localhost", "127.0.0.1", "::1", "0.0.0.0") or host.endswith(".localhost")
-
-
 def within(host: str, *domains: str) -> bool:
     return any(host == domain or host.endswith(f".{domain}") for domain in domains)
 

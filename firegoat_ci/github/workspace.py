@@ -5,8 +5,9 @@ import subprocess
 from pathlib import Path
 
 from firegoat_ci.definitions.plan import Plan
+from firegoat_ci.definitions.values import is_loopback
 from firegoat_ci.errors import UsageError
-from firegoat_ci.github.hosts import host_of, is_local
+from firegoat_ci.github.hosts import host_of
 from firegoat_ci.github.job import Job
 
 RESULTS = "firegoat-results"
@@ -54,7 +55,7 @@ def _head(checkout: Path) -> str:
 def require_builds_of(commit: str, plan: Plan, config: Path, job: Job) -> None:
     builds = {path.name: path for path in plan.packages}
     for host, target in plan.url_map.items():
-        if target.directory or is_local(host_of(target.url)):
+        if target.directory or is_loopback(host_of(target.url)):
             builds[host] = target.directory or config
     if foreign := [name for name, path in builds.items() if not holds(job, path, commit)]:
         raise wrong_checkout(job, commit, ", ".join(foreign))

@@ -131,3 +131,6 @@ class Run(Record):
     skipped: list[SkippedLane] = Field(default_factory=list)
     baselines: dict[str, Baseline] = Field(default_factory=dict)  # by lane id; empty with no history
     lanes: list[LaneResult] = Field(default_factory=list)
+
+    def all_rollouts(self) -> list[Rollout]:
+        return [rollout for lane in self.lanes for rollout in lane.rollouts]

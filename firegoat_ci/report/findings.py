@@ -117,7 +117,7 @@ def missing_baselines(run: Run) -> Iterator[str]:
 
 
 def warnings(run: Run) -> list[str]:
-    rollouts = [rollout for lane in run.lanes for rollout in lane.rollouts]
+    rollouts = run.all_rollouts()
     seen = Counter(one_line(text, 300) for rollout in rollouts for text in dict.fromkeys(rollout.warnings))
     lines = [f"{text} ({count(number, 'rollout')})" for text, number in seen.most_common(5)]
     if len(seen) > 5:

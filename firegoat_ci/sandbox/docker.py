@@ -21,7 +21,7 @@ from firegoat_ci.errors import Fault, FiregoatError
 from firegoat_ci.sandbox import docker_images, runtime
 from firegoat_ci.sandbox.docker_attach import Demultiplexer, attach
 from firegoat_ci.sandbox.docker_events import outside_cause
-from firegoat_ci.sandbox.protocol import Network, SandboxDied, Spec
+from firegoat_ci.sandbox.protocol import MACHINES, Network, SandboxDied, Spec
 from firegoat_ci.sandbox.supervised import HOSTNAME, SupervisedSandbox, supervisor_settings
 from firegoat_ci.sandbox.sweep import ENGINE_ERRORS, labels_for, remove_container, sweep
 from firegoat_ci.sandbox.tunnel import Tunnel
@@ -36,7 +36,6 @@ _MAX_REMOVALS = 16
 _START_TIMEOUT_S = 120
 # How long `close` waits for the engine. The next run's sweep takes what is left.
 _CLOSE_S, _CLOSE_AFTER_CANCEL_S = 120, 2.5
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 def _client(version: str, timeout_s: int) -> docker.DockerClient:
@@ -60,7 +59,7 @@ class Docker:
         except ENGINE_ERRORS as error:
             raise FiregoatError(f"No Docker engine answers: {one_line(str(error), 400)}") from error
         self._api = self._client.api
-        self.machine: str = _MACHINES.get(engine["Arch"], engine["Arch"])
+        self.machine: str = MACHINES.get(engine["Arch"], engine["Arch"])
         self._labels = labels_for(run_id)
         self._volumes: dict[str, asyncio.Future[str]] = {}
         self._configs: dict[str | None, dict[str, Any]] = {}  # of images and snapshots

@@ -14,6 +14,8 @@ from firegoat_ci.sandbox.output import Output
 
 # The CA bundle that a sandbox trusts.
 TRUST_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
+# Docker and macOS name architectures otherwise than Linux's `uname -m`.
+MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 class SandboxDied(Exception):
